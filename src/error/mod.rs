@@ -1,0 +1,83 @@
+//! The crate's error type, with one enum of causes for each layer.
+//!
+//! Errors are plain data. They compare equal and travel between ranks, so that a collective call
+//! can return the same one everywhere.
+
+mod comm;
+mod expr;
+mod mesh;
+mod model;
+mod petsc;
+mod plan;
+
+pub use comm::CommError;
+pub use expr::ExprError;
+pub use mesh::MeshError;
+pub use model::ModelError;
+pub use petsc::PetscError;
+pub use plan::PlanError;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of any fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Anything that can go wrong, by the layer that found it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A message or a collective call failed.
+    #[error(transparent)]
+    Comm(#[from] CommError),
+    /// A layout, a pattern or an argument of a plan is wrong.
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    /// PETSc refused a call, or a solve did not converge.
+    #[error(transparent)]
+    Petsc(#[from] PetscError),
+    /// A mesh cannot be read, built or written.
+    #[error(transparent)]
+    Mesh(#[from] MeshError),
+    /// A formula cannot be traced.
+    #[error(transparent)]
+    Expr(#[from] ExprError),
+    /// A model is inconsistent, or cannot be evaluated or solved.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+    /// The caller's code panicked inside a callback.
+    #[error("rank {rank} panicked: {message}")]
+    Panicked {
+        /// The lowest rank that did.
+        rank: usize,
+        /// What it said.
+        message: String,
+    },
+    /// The caller's own failure, made by [`Error::other`].
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Error {
+    /// Wraps a failure of the caller's own, to return it from a callback.
+    pub fn other(cause: impl std::fmt::Display) -> Self {
+        Self::Other(cause.to_string())
+    }
+
+    /// Runs the caller's code and turns a panic into an error, so that this rank can still take
+    /// part in the communication that the others expect.
+    pub(crate) fn catch<T>(rank: usize, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).unwrap_or_else(|payload| {
+            let message = match payload.downcast_ref::<&str>() {
+                Some(text) => (*text).to_owned(),
+                None => payload.downcast_ref::<String>().cloned().unwrap_or_default(),
+            };
+            Err(Self::Panicked { rank, message })
+        })
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(cause: std::io::Error) -> Self {
+        Self::other(cause)
+    }
+}

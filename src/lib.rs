@@ -1,0 +1,11 @@
+//! Parallel assembly of sparse finite element systems for PETSc.
+
+pub mod comm;
+pub mod error;
+pub mod expr;
+pub mod mesh;
+#[cfg(feature = "petsc")]
+pub mod petsc;
+pub mod plan;
+
+pub use error::{Error, Result};
