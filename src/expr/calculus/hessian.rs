@@ -1,0 +1,150 @@
+//! Second derivatives with few operations.
+//!
+//! A Hessian is a sum of `weight(a, b) ∇a ⊗ ∇b` over the operands of nonlinear nodes. Moving those
+//! weights down the graph while that does not raise the number of gradients involved collects them
+//! on the few values that an energy really depends on, such as its invariants. What is left is the
+//! low-rank form that one would derive by hand.
+
+use std::collections::BTreeMap;
+
+use super::sweep::{Chain, gradient, times};
+use crate::expr::Scalar;
+use crate::expr::graph::Rate;
+use crate::expr::trace::{ORPHAN, with_trace};
+
+/// The second derivatives of `of` by the inputs `wrt`, row by row. Mirrored entries are one node.
+pub(crate) fn hessian(of: Scalar, wrt: &[Scalar]) -> Vec<Scalar> {
+    // The low-rank form can lose on long chains of nonlinear steps, which have no few invariants.
+    let candidates = [from_weights(of, wrt), from_gradient(of, wrt)];
+    let cheapest = candidates
+        .into_iter()
+        .flatten()
+        .min_by_key(|entries| cost(entries));
+    cheapest.unwrap_or_else(|| vec![ORPHAN; wrt.len().pow(2)])
+}
+
+pub(in crate::expr) fn from_weights(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
+    let chain = Chain::new(&[of], wrt)?;
+    let mut weights = Weights::of_nonlinear_links(&chain);
+    weights.collect_on_few_links(&chain);
+
+    let tangents = chain.unit_tangents();
+    let weighted: Vec<Vec<(usize, Scalar)>> = tangents
+        .iter()
+        .map(|tangents| weights.apply(tangents))
+        .collect();
+    Some(symmetric(wrt.len(), |i, j| {
+        weighted[j]
+            .iter()
+            .map(|&(link, factor)| times(tangents[i][link], factor))
+            .sum()
+    }))
+}
+
+pub(in crate::expr) fn from_gradient(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
+    let chain = Chain::new(&gradient(of, wrt), wrt)?;
+    let rows: Vec<_> = chain
+        .unit_tangents()
+        .iter()
+        .map(|row| chain.at_roots(row))
+        .collect();
+    Some(symmetric(wrt.len(), |i, j| rows[i][j]))
+}
+
+fn symmetric(size: usize, upper: impl Fn(usize, usize) -> Scalar) -> Vec<Scalar> {
+    let mut entries = vec![Scalar::ZERO; size * size];
+    for i in 0..size {
+        for j in i..size {
+            entries[i * size + j] = upper(i, j);
+            entries[j * size + i] = entries[i * size + j];
+        }
+    }
+    entries
+}
+
+/// How many nodes must be computed in each lane.
+fn cost(entries: &[Scalar]) -> Option<usize> {
+    with_trace(|trace| {
+        let roots = trace.edges(entries);
+        let nodes = trace.graph.reachable(&roots).into_iter();
+        nodes
+            .filter(|&node| trace.graph.rate(node) == Rate::ByLane)
+            .count()
+    })
+}
+
+/// A sparse symmetric matrix over the links of a chain, with both triangles stored.
+struct Weights(Vec<BTreeMap<usize, Scalar>>);
+
+impl Weights {
+    fn of_nonlinear_links(chain: &Chain) -> Self {
+        let mut weights = Self(vec![BTreeMap::new(); chain.links.len()]);
+        for (link, adjoint) in chain.links.iter().zip(chain.adjoints()) {
+            for (operand, curvature) in link.operands.into_iter().zip(link.partials.second) {
+                if let Some(operand) = operand {
+                    weights.add(operand, operand, times(adjoint, curvature));
+                }
+            }
+            if let [Some(x), Some(y)] = link.operands {
+                weights.add_mirrored(x, y, times(adjoint, link.partials.mixed));
+            }
+        }
+        weights
+    }
+
+    fn collect_on_few_links(&mut self, chain: &Chain) {
+        for (index, link) in chain.links.iter().enumerate().rev() {
+            let slopes: Vec<_> = link.slopes().collect();
+            let newcomers = slopes
+                .iter()
+                .filter(|&&(operand, _)| self.0[operand].is_empty());
+            if !slopes.is_empty() && newcomers.count() <= 1 {
+                self.move_to_operands(index, &slopes);
+            }
+        }
+    }
+
+    /// Replaces the gradient of `link` by the sum of its operands' gradients times their slopes.
+    fn move_to_operands(&mut self, link: usize, slopes: &[(usize, Scalar)]) {
+        let mut row = std::mem::take(&mut self.0[link]);
+        let diagonal = row.remove(&link).unwrap_or(Scalar::ZERO);
+        for (other, weight) in row {
+            self.0[other].remove(&link);
+            for &(operand, slope) in slopes {
+                self.add_mirrored(other, operand, times(weight, slope));
+            }
+        }
+        for &(operand, slope) in slopes {
+            self.add(operand, operand, times(times(diagonal, slope), slope));
+        }
+        if let [(x, x_slope), (y, y_slope)] = *slopes {
+            self.add_mirrored(x, y, times(times(diagonal, x_slope), y_slope));
+        }
+    }
+
+    /// The rows that have weights, each with its product with `vector`.
+    fn apply(&self, vector: &[Scalar]) -> Vec<(usize, Scalar)> {
+        let rows = self.0.iter().enumerate().filter(|(_, row)| !row.is_empty());
+        let product = |row: &BTreeMap<usize, Scalar>| {
+            row.iter()
+                .map(|(&column, &weight)| times(weight, vector[column]))
+                .sum()
+        };
+        rows.map(|(link, row)| (link, product(row))).collect()
+    }
+
+    fn add_mirrored(&mut self, a: usize, b: usize, weight: Scalar) {
+        if a == b {
+            self.add(a, a, 2.0 * weight);
+        } else {
+            self.add(a, b, weight);
+            self.add(b, a, weight);
+        }
+    }
+
+    fn add(&mut self, row: usize, column: usize, weight: Scalar) {
+        if !weight.is_zero() {
+            *self.0[row].entry(column).or_insert(Scalar::ZERO) += weight;
+        }
+    }
+}

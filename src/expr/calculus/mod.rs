@@ -1,0 +1,10 @@
+//! Symbolic differentiation inside a trace.
+
+mod derivative;
+mod hessian;
+mod rules;
+mod sweep;
+
+pub use derivative::{Variable, derivative};
+pub(crate) use hessian::hessian;
+pub(crate) use sweep::{directional, gradient};

@@ -1,0 +1,81 @@
+//! The functions that a graph can apply, besides sums and products, and what they mean.
+
+/// Declares the enum together with a list of it, so that tests cannot miss a variant.
+macro_rules! listed_enum {
+    ($name:ident { $($(#[$doc:meta])* $variant:ident,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(super) enum $name {
+            $($(#[$doc])* $variant,)*
+        }
+
+        #[cfg(test)]
+        impl $name {
+            pub(super) const ALL: &[Self] = &[$(Self::$variant,)*];
+        }
+    };
+}
+
+listed_enum!(Unary {
+    Recip,
+    Sqrt,
+    Cbrt,
+    Ln,
+    Exp,
+    Sin,
+    Cos,
+    Tan,
+    Tanh,
+    Atan,
+    Abs,
+});
+
+listed_enum!(Binary {
+    Pow,
+    Min,
+    Max,
+    /// One if the first operand is at least the second, otherwise zero.
+    AtLeast,
+});
+
+impl Unary {
+    #[inline(always)]
+    pub(super) fn evaluate(self, x: f64) -> f64 {
+        match self {
+            Self::Recip => x.recip(),
+            Self::Sqrt => x.sqrt(),
+            Self::Cbrt => x.cbrt(),
+            Self::Ln => x.ln(),
+            Self::Exp => x.exp(),
+            Self::Sin => x.sin(),
+            Self::Cos => x.cos(),
+            Self::Tan => x.tan(),
+            Self::Tanh => x.tanh(),
+            Self::Atan => x.atan(),
+            Self::Abs => x.abs(),
+        }
+    }
+}
+
+impl Binary {
+    #[inline(always)]
+    pub(super) fn evaluate(self, x: f64, y: f64) -> f64 {
+        match self {
+            Self::Pow => x.powf(y),
+            Self::Min => if_at_least(y, x, x, y),
+            Self::Max => if_at_least(x, y, x, y),
+            Self::AtLeast => if_at_least(x, y, 1.0, 0.0),
+        }
+    }
+}
+
+/// Unlike `f64::max`, this keeps a NaN, which is the only sign of an inverted cell.
+#[inline(always)]
+fn if_at_least(x: f64, y: f64, then: f64, otherwise: f64) -> f64 {
+    if x >= y {
+        then
+    } else if x < y {
+        otherwise
+    } else {
+        f64::NAN
+    }
+}
