@@ -7,5 +7,7 @@ pub mod mesh;
 #[cfg(feature = "petsc")]
 pub mod petsc;
 pub mod plan;
+mod runtime;
 
 pub use error::{Error, Result};
+pub use runtime::{Runtime, World, init, run};

@@ -1,6 +1,78 @@
 use serde::{Deserialize, Serialize};
 
-/// Why a call into `comm` failed.
+/// Why a message or a collective call failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
-pub enum CommError {}
+pub enum CommError {
+    /// MPI starts once in a process.
+    #[error("halofem has already been started in this process")]
+    AlreadyStarted,
+    /// The communicator outlived its [`World`](crate::World).
+    #[error("MPI has ended: keep the value from `halofem::init` alive while communicating")]
+    Ended,
+    /// MPI was not started for calls from several threads.
+    #[error("only the thread that started MPI may communicate")]
+    WrongThread,
+    /// A peer or a root is not in the communicator.
+    #[error("there is no rank {rank} in a communicator of {size}")]
+    NoSuchRank {
+        /// The rank asked for.
+        rank: usize,
+        /// The number of ranks.
+        size: usize,
+    },
+    /// A buffer does not have the length that the call needs.
+    #[error("the {what} has {found} elements where {expected} are needed")]
+    Length {
+        /// Which buffer.
+        what: String,
+        /// The length needed.
+        expected: usize,
+        /// The length given.
+        found: usize,
+    },
+    /// One call cannot carry that many elements.
+    #[error("{count} elements are too many for one transfer")]
+    TooLarge {
+        /// The number of elements.
+        count: usize,
+    },
+    /// A message is longer than the buffer that receives it.
+    #[error("a message of {count} elements from rank {from} does not fit a buffer of {capacity}")]
+    Truncated {
+        /// The sender.
+        from: usize,
+        /// The length of the message.
+        count: usize,
+        /// The length of the buffer.
+        capacity: usize,
+    },
+    /// Two ranks made calls that do not belong together.
+    #[error("ranks disagree: rank {} called {}, but rank {} called {}", ranks[0], calls[0], ranks[1], calls[1])]
+    Mismatch {
+        /// The two ranks.
+        ranks: [usize; 2],
+        /// What each one called.
+        calls: [String; 2],
+    },
+    /// Every thread rank has ended or is waiting for another.
+    #[error("deadlock: {}", describe_waits(waiting))]
+    Deadlock {
+        /// The ranks that wait, and what for.
+        waiting: Vec<(usize, String)>,
+    },
+    /// A value could not be packed for another rank, or unpacked.
+    #[error("a value did not survive the trip between ranks: {0}")]
+    Encoding(String),
+}
+
+fn describe_waits(waiting: &[(usize, String)]) -> String {
+    const SHOWN: usize = 8;
+    let mut parts: Vec<_> = (waiting.iter().take(SHOWN))
+        .map(|(rank, what)| format!("rank {rank} waits for {what}"))
+        .collect();
+    if waiting.len() > SHOWN {
+        parts.push(format!("{} more ranks wait", waiting.len() - SHOWN));
+    }
+    parts.join("; ")
+}

@@ -69,7 +69,10 @@ impl Error {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).unwrap_or_else(|payload| {
             let message = match payload.downcast_ref::<&str>() {
                 Some(text) => (*text).to_owned(),
-                None => payload.downcast_ref::<String>().cloned().unwrap_or_default(),
+                None => payload
+                    .downcast_ref::<String>()
+                    .cloned()
+                    .unwrap_or_default(),
             };
             Err(Self::Panicked { rank, message })
         })

@@ -2,6 +2,7 @@
 
 mod comm;
 mod expr;
+mod launch;
 mod mesh;
 #[cfg(feature = "petsc")]
 mod petsc;

@@ -1,1 +1,6 @@
 //! Tests of `comm`.
+
+mod collectives;
+#[cfg(feature = "mpi")]
+mod jobs;
+mod threads;

@@ -1,0 +1,160 @@
+//! The start and end of a parallel program: MPI, PETSc and the threads of each rank.
+
+use std::process::ExitCode;
+
+use crate::Result;
+use crate::comm::Comm;
+#[cfg(feature = "mpi")]
+use crate::comm::{Session, Watchdog};
+
+/// Starts MPI and PETSc with the default [`Runtime`], runs `job` on all ranks, and ends them.
+///
+/// See [`Runtime::run`] for what happens when the job fails. Collective.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     halofem::run(|world| {
+///         println!("rank {} of {}", world.rank(), world.size());
+///         Ok(())
+///     })
+/// }
+/// ```
+pub fn run(job: impl FnOnce(&Comm) -> Result<()>) -> ExitCode {
+    Runtime::new().run(job)
+}
+
+/// Starts MPI and PETSc with the default [`Runtime`]. They end when the [`World`] is dropped.
+///
+/// Prefer [`run`], which also ends the job when one rank alone returns an error. Collective.
+pub fn init() -> Result<World> {
+    Runtime::new().init()
+}
+
+/// How to start. A process starts once.
+#[derive(Clone, Debug, Default)]
+pub struct Runtime {
+    threads: Option<usize>,
+}
+
+impl Runtime {
+    /// The defaults: ranks that share cores divide them evenly among their `rayon` threads, unless
+    /// `RAYON_NUM_THREADS` is set, and arguments after `--` on the command line go to PETSc.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the number of `rayon` threads of each rank, unless the global pool already exists.
+    #[must_use]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads.max(1));
+        self
+    }
+
+    /// Starts MPI and PETSc, which end when the [`World`] is dropped. Collective.
+    #[cfg(feature = "mpi")]
+    pub fn init(self) -> Result<World> {
+        let session = Session::start()?;
+        let comm = session.world()?;
+        let fair_share = cores_per_rank(&session.machine()?)?;
+        self.start_threads(Some(fair_share));
+        Ok(World {
+            watchdog: Watchdog::new(&comm)?,
+            comm,
+            _session: session,
+        })
+    }
+
+    /// Without the `mpi` feature, the world is this thread alone.
+    #[cfg(not(feature = "mpi"))]
+    pub fn init(self) -> Result<World> {
+        self.start_threads(None);
+        Ok(World {
+            comm: Comm::serial(),
+        })
+    }
+
+    /// Starts, runs `job` on all ranks, and ends. Collective.
+    ///
+    /// An error is printed once, to standard error, and every rank gets a failure status. If some
+    /// ranks fail or panic while others still wait for them, the job is aborted within seconds.
+    pub fn run(self, job: impl FnOnce(&Comm) -> Result<()>) -> ExitCode {
+        let world = match self.init() {
+            Ok(world) => world,
+            Err(error) => {
+                eprintln!("error: {error}");
+                return ExitCode::FAILURE;
+            }
+        };
+        let outcome = job(&world);
+        #[cfg(feature = "mpi")]
+        let outcome = world.watchdog.agree(outcome, Watchdog::PATIENCE);
+        let Err(error) = outcome else {
+            return ExitCode::SUCCESS;
+        };
+        if world.rank() == 0 {
+            eprintln!("error: {error}");
+        }
+        // A launcher kills the job when the first rank exits, which must not be before the message.
+        let _ = world.barrier();
+        ExitCode::FAILURE
+    }
+
+    fn start_threads(&self, fair_share: Option<usize>) {
+        let default = fair_share.filter(|_| std::env::var_os("RAYON_NUM_THREADS").is_none());
+        if let Some(threads) = self.threads.or(default) {
+            // This fails only if the caller has set up the pool already, and that choice stands.
+            let _ = rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .build_global();
+        }
+    }
+}
+
+/// This rank's cores, divided by the number of ranks that may run on the same ones. Collective.
+#[cfg(feature = "mpi")]
+fn cores_per_rank(machine: &Comm) -> Result<usize> {
+    use std::hash::BuildHasher;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let affinity = status
+        .lines()
+        .find(|line| line.starts_with("Cpus_allowed:"));
+    let sharers = machine
+        .split(rustc_hash::FxBuildHasher.hash_one(affinity) as u32, 0)?
+        .size();
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Ok((cores / sharers).max(1))
+}
+
+/// All ranks of the job, as a [`Comm`]. Dropping it ends PETSc and MPI, and is collective.
+pub struct World {
+    comm: Comm,
+    #[cfg(feature = "mpi")]
+    watchdog: Watchdog,
+    /// Last, so that it ends after the communicators are released.
+    #[cfg(feature = "mpi")]
+    _session: Session,
+}
+
+impl std::ops::Deref for World {
+    type Target = Comm;
+
+    fn deref(&self) -> &Comm {
+        &self.comm
+    }
+}
+
+impl std::fmt::Debug for World {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.comm.fmt(f)
+    }
+}
+
+#[cfg(feature = "mpi")]
+impl Drop for World {
+    fn drop(&mut self) {
+        // Ending MPI would wait for ranks that are waiting for this one.
+        if std::thread::panicking() && self.size() > 1 {
+            Session::abort();
+        }
+    }
+}
