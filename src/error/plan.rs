@@ -1,6 +1,93 @@
 use serde::{Deserialize, Serialize};
 
-/// Why a call into `plan` failed.
+/// What is wrong with a layout, a pattern or an argument of a plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
-pub enum PlanError {}
+pub enum PlanError {
+    /// Ranks hold an id, but none of them claims it.
+    #[error("id {id} has no owner: rank {holder} holds it, but no rank claims it")]
+    Unowned {
+        /// The natural id.
+        id: u64,
+        /// The lowest rank that holds it.
+        holder: usize,
+    },
+    /// Two ranks claim one id.
+    #[error("id {id} is owned by both rank {} and rank {}", ranks[0], ranks[1])]
+    OwnedTwice {
+        /// The natural id.
+        id: u64,
+        /// The two lowest ranks that claim it.
+        ranks: [usize; 2],
+    },
+    /// One rank lists an id twice.
+    #[error("rank {rank} lists id {id} twice")]
+    RepeatedId {
+        /// The natural id.
+        id: u64,
+        /// The rank.
+        rank: usize,
+    },
+    /// An index is out of range.
+    #[error("rank {rank} names {what} {index}, but has only {len}")]
+    OutOfRange {
+        /// What the index counts.
+        what: String,
+        /// The index.
+        index: u64,
+        /// How many there are.
+        len: u64,
+        /// The rank that gave it.
+        rank: usize,
+    },
+    /// A slice or a pattern does not have the size that the plan needs.
+    #[error("the {what} has length {found} on rank {rank}, where {expected} is needed")]
+    Length {
+        /// Which argument.
+        what: String,
+        /// The length needed.
+        expected: u64,
+        /// The length given.
+        found: u64,
+        /// The rank that gave it.
+        rank: usize,
+    },
+    /// An argument that must be the same on all ranks is not.
+    #[error("ranks 0 and {rank} disagree on {what}")]
+    Disagreement {
+        /// Which argument.
+        what: String,
+        /// The lowest rank that differs from rank 0.
+        rank: usize,
+    },
+    /// A list of elements is malformed.
+    #[error("bad elements: {0}")]
+    BadElements(String),
+    /// A name is not that of a plan.
+    #[error("there is no plan \"{0}\": choose exchange or allreduce")]
+    UnknownKind(String),
+    /// A field has no components.
+    #[error("a field needs at least one component")]
+    EmptyField,
+    /// A matrix was asked of a plan that was built without a pattern.
+    #[error("this plan has no matrix: build it with a pattern")]
+    NoPattern,
+    /// An element couples unknowns that the plan's pattern does not.
+    #[error("element {element} on rank {rank} couples unknowns that the plan's pattern does not")]
+    OutsidePattern {
+        /// The element's position in its set.
+        element: usize,
+        /// The rank that holds it.
+        rank: usize,
+    },
+    /// A count does not fit the integers that must hold it.
+    #[error("{count} {what} do not fit {bits}-bit indices")]
+    TooLarge {
+        /// What is counted.
+        what: String,
+        /// The count.
+        count: u64,
+        /// The width of the indices.
+        bits: usize,
+    },
+}

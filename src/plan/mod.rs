@@ -1,1 +1,53 @@
-//! plan
+//! Who owns each unknown, and how contributions reach their owners.
+//!
+//! A [`Layout`] numbers the unknowns that each rank holds, and a [`Pattern`] says which are
+//! coupled. From the two, an [`ExchangePlan`] or an [`AllreducePlan`] works out every message and
+//! every position once. Both implement [`Plan`], so changing plan is one line.
+//!
+//! Three kinds of array appear throughout:
+//!
+//! | Array | Length | Holds |
+//! |---|---|---|
+//! | local vector | [`Plan::local_len`] | every unknown of this rank, owned, ghost or fixed, in the caller's order |
+//! | owned vector | [`Plan::owned_len`] | this rank's rows of the global vector, as a solver sees them |
+//! | matrix values | [`Sparsity::value_count`] | the owned rows as PETSc stores them, then the ghost rows |
+//!
+//! Global indices are `u64` and local ones `u32`.
+//!
+//! ```
+//! use halofem::comm::Threads;
+//! use halofem::plan::{ExchangePlan, Layout, Plan};
+//!
+//! // Two bar elements, one on each rank, that share node 20.
+//! let sums = Threads::new(2).run(|comm| {
+//!     let layout = Layout::from_ids(comm, [&[10, 20], &[20, 30]][comm.rank()])?;
+//!     let plan = ExchangePlan::new(&layout, None)?;
+//!     let mut owned = vec![0.0; plan.owned_len()];
+//!     plan.reverse_add(&[0.5, 0.5], &mut owned)?;
+//!     halofem::Result::Ok(owned)
+//! });
+//! assert_eq!(sums, [Ok(vec![0.5, 1.0]), Ok(vec![0.5])]);
+//! ```
+
+mod allreduce;
+mod check;
+mod element_map;
+mod elements;
+mod exchange;
+mod incidence;
+mod interface;
+mod layout;
+mod numbering;
+mod pattern;
+mod shared;
+mod spans;
+mod sparsity;
+
+pub use allreduce::AllreducePlan;
+pub use element_map::{Batch, ElementMap, MatrixSink, VectorSink};
+pub use elements::Elements;
+pub use exchange::ExchangePlan;
+pub use interface::{AnyPlan, Plan, PlanKind};
+pub use layout::{FieldLayout, Layout, LayoutBuilder};
+pub use pattern::Pattern;
+pub use sparsity::{RowBlock, Sparsity};

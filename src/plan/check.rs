@@ -1,0 +1,66 @@
+//! Checks of arguments, with errors that name the rank.
+
+use std::hash::{BuildHasher, Hash};
+
+use crate::Result;
+use crate::comm::Comm;
+use crate::error::PlanError;
+
+pub(super) fn length(comm: &Comm, what: &str, expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    let (expected, found) = (expected as u64, found as u64);
+    Err(PlanError::Length {
+        what: what.into(),
+        expected,
+        found,
+        rank: comm.rank(),
+    }
+    .into())
+}
+
+pub(super) fn indices(comm: &Comm, what: &str, indices: &[u32], len: usize) -> Result<()> {
+    match indices.iter().copied().max() {
+        Some(index) if index as usize >= len => {
+            let (index, len) = (u64::from(index), len as u64);
+            Err(PlanError::OutOfRange {
+                what: what.into(),
+                index,
+                len,
+                rank: comm.rank(),
+            }
+            .into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Local indices are 32-bit, and the largest value marks an absent one.
+pub(super) fn fits_local(what: &str, count: u64) -> Result<()> {
+    if count < u64::from(u32::MAX) {
+        return Ok(());
+    }
+    Err(PlanError::TooLarge {
+        what: format!("{what} on one rank"),
+        count,
+        bits: 32,
+    }
+    .into())
+}
+
+/// Collective.
+pub(super) fn same_everywhere(comm: &Comm, what: &str, value: impl Hash) -> Result<()> {
+    let own = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(value);
+    let mut first = [own];
+    comm.broadcast(&mut first, 0)?;
+    let differs = PlanError::Disagreement {
+        what: what.into(),
+        rank: comm.rank(),
+    };
+    comm.agree(if first == [own] {
+        Ok(())
+    } else {
+        Err(differs.into())
+    })
+}

@@ -1,0 +1,187 @@
+//! Where each pair of an element's nodes lies within its matrix row.
+
+use super::schedule::Phase;
+use crate::Result;
+use crate::error::PlanError;
+use crate::plan::elements::SlotTable;
+use crate::plan::numbering::ABSENT;
+use crate::plan::{Elements, Sparsity};
+
+/// How an element's matrix is added. The plainer the element, the faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    /// One field, and every node whole and owned.
+    Plain,
+    /// Each node's free components are in one block, whose row is short.
+    ByNode,
+    /// Anything else. Each pair of unknowns has an offset of its own.
+    ByUnknown,
+}
+
+/// Elements of one set that are treated alike.
+pub(super) struct Group {
+    pub phase: Phase,
+    pub class: Class,
+    pub elements: Vec<u32>,
+}
+
+#[derive(Debug)]
+pub(super) struct SetPositions {
+    pub elements: Elements,
+    /// For each element and pair of nodes, the offset of the second's block in the first's rows.
+    pub by_node: Vec<u16>,
+    /// The elements of [`Class::ByUnknown`] in ascending order, and the same for their unknowns.
+    pub irregular: Vec<u32>,
+    pub by_unknown: Vec<u32>,
+}
+
+impl SetPositions {
+    pub fn new(
+        set: &Elements,
+        sparsity: &Sparsity,
+        block_of: &[u32],
+        rank: usize,
+    ) -> Result<(Self, Vec<Group>)> {
+        let is_short = |block: u32| {
+            sparsity.rows[block as usize]
+                .stride
+                .iter()
+                .all(|&stride| stride <= u32::from(u16::MAX))
+        };
+        let [nodes, unknowns] = set.slot_tables(block_of, is_short);
+        let outside = |element: u32| PlanError::OutsidePattern {
+            element: element as usize,
+            rank,
+        };
+        let mut by_node = vec![0; set.len() * nodes.slots_each.pow(2)];
+        fill_offsets(
+            &nodes,
+            sparsity,
+            &mut by_node,
+            |position| nodes.elements[position] as usize,
+            |offset| offset as u16,
+        )
+        .map_err(outside)?;
+        let mut by_unknown = vec![0; unknowns.elements.len() * unknowns.slots_each.pow(2)];
+        fill_offsets(
+            &unknowns,
+            sparsity,
+            &mut by_unknown,
+            |position| position,
+            |offset| offset,
+        )
+        .map_err(outside)?;
+        let groups = classify(set, sparsity, block_of, [&nodes, &unknowns]);
+        Ok((
+            Self {
+                elements: set.clone(),
+                by_node,
+                irregular: unknowns.elements,
+                by_unknown,
+            },
+            groups,
+        ))
+    }
+}
+
+/// Goes row by row, so that a column's offset is looked up and never searched. Fails with an
+/// element that the pattern lacks.
+fn fill_offsets<T>(
+    table: &SlotTable,
+    sparsity: &Sparsity,
+    offsets: &mut [T],
+    storage_index: impl Fn(usize) -> usize,
+    narrow: impl Fn(u32) -> T,
+) -> Result<(), u32> {
+    if table.elements.is_empty() {
+        return Ok(());
+    }
+    let (n, around) = (table.slots_each, table.incidence(sparsity.blocks.len()));
+    // For each column, the row that it was last seen in and its offset there.
+    let mut seen = vec![(ABSENT, 0); sparsity.column_count()];
+    for row in 0..sparsity.blocks.len() as u32 {
+        sparsity
+            .offsets(row as usize)
+            .for_each(|(column, offset)| seen[column as usize] = (row, offset));
+        let (mut previous, mut slot) = (ABSENT, 0);
+        for &position in around.get(row as usize) {
+            let blocks = table.blocks_of(position as usize);
+            // An element is listed once for each of its slots in this row.
+            let from = if std::mem::replace(&mut previous, position) == position {
+                slot + 1
+            } else {
+                0
+            };
+            slot = (from..n)
+                .rev()
+                .fold(0, |found, at| if blocks[at] == row { at } else { found });
+            let targets = &mut offsets[(storage_index(position as usize) * n + slot) * n..][..n];
+            for (target, &block) in targets
+                .iter_mut()
+                .zip(blocks)
+                .filter(|(_, block)| **block != ABSENT)
+            {
+                let (seen_in, offset) = seen[sparsity.column_of(block) as usize];
+                if seen_in != row {
+                    return Err(table.elements[position as usize]);
+                }
+                *target = narrow(offset);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn classify(
+    set: &Elements,
+    sparsity: &Sparsity,
+    block_of: &[u32],
+    [nodes, unknowns]: [&SlotTable; 2],
+) -> Vec<Group> {
+    let part = &set.parts[0];
+    let is_plain = |first: usize| {
+        let (block, rows) = (
+            block_of[first] as usize,
+            &sparsity.numbering.row_of[first..][..part.field.components],
+        );
+        set.parts.len() == 1
+            && block < sparsity.blocks.owned
+            && sparsity.blocks.rows(block).eq(rows.iter().copied())
+    };
+    let plain: Vec<_> = part
+        .field
+        .range()
+        .step_by(part.field.components)
+        .map(is_plain)
+        .collect();
+    let mut groups = [
+        (Phase::Rest, Class::Plain),
+        (Phase::Rest, Class::ByNode),
+        (Phase::Ghosts, Class::ByNode),
+        (Phase::Rest, Class::ByUnknown),
+        (Phase::Ghosts, Class::ByUnknown),
+    ]
+    .map(|(phase, class)| Group {
+        phase,
+        class,
+        elements: Vec::new(),
+    });
+    for (table, first_group) in [(nodes, 1), (unknowns, 3)] {
+        for (position, &element) in table.elements.iter().enumerate() {
+            let is_ghost =
+                |&block: &u32| block != ABSENT && block as usize >= sparsity.blocks.owned;
+            let group = if first_group == 1
+                && part.nodes(element).iter().all(|&node| plain[node as usize])
+            {
+                0
+            } else {
+                first_group + usize::from(table.blocks_of(position).iter().any(is_ghost))
+            };
+            groups[group].elements.push(element);
+        }
+    }
+    groups
+        .into_iter()
+        .filter(|group| !group.elements.is_empty())
+        .collect()
+}

@@ -1,0 +1,292 @@
+//! A fixed order of work that threads can share.
+//!
+//! Consecutive elements form chunks. The chunks are coloured, so that those of one colour share no
+//! row, and are listed colour by colour. A thread takes the next chunk of the list, and waits only
+//! for the earlier ones that share a row with it. Every row thus gets its terms in list order,
+//! however many threads there are.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+
+use super::Batch;
+use super::positions::{Class, Group, SetPositions};
+use crate::plan::numbering::ABSENT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    /// The elements that touch a ghost row.
+    Ghosts,
+    Rest,
+}
+
+#[derive(Debug)]
+pub(super) struct Schedule {
+    chunks: Vec<Chunk>,
+    untouched_rows: Vec<u32>,
+}
+
+#[derive(Debug)]
+struct Chunk {
+    phase: Phase,
+    class: Class,
+    set: usize,
+    elements: Vec<u32>,
+    /// The block rows that each batch is the first to touch, as CSR.
+    fresh_starts: Vec<u32>,
+    fresh_rows: Vec<u32>,
+    /// The earlier chunks that must be done first.
+    after: Vec<u32>,
+    done: AtomicBool,
+    sum_bits: AtomicU64,
+}
+
+pub(super) struct Step<'a> {
+    pub batch: Batch<'a>,
+    pub class: Class,
+    pub fresh_rows: &'a [u32],
+}
+
+/// What a chunk writes to, in the order of first use: block rows, and the entries of fixed unknowns
+/// in a local vector, which are numbered after them. Each comes with the batch that first uses it.
+type Footprint = Vec<(u32, usize)>;
+
+impl Schedule {
+    pub fn new(
+        sets: &[SetPositions],
+        groups: Vec<Vec<Group>>,
+        block_of: &[u32],
+        block_count: usize,
+    ) -> Self {
+        let mut chunks = Vec::new();
+        for (set, groups) in groups.into_iter().enumerate() {
+            // Long chunks keep rows in cache, and many keep threads busy.
+            let len = (sets[set].elements.len() / 96)
+                .clamp(128, 16384)
+                .next_multiple_of(Batch::CAPACITY);
+            for Group {
+                phase,
+                class,
+                elements,
+            } in groups
+            {
+                chunks.extend(
+                    elements
+                        .chunks(len)
+                        .map(|elements| Chunk::new(phase, class, set, elements)),
+                );
+            }
+        }
+        chunks.sort_by_key(|chunk| chunk.phase);
+        let resource_count = block_count + block_of.len();
+        let mut last_user = vec![ABSENT; block_of.len()];
+        let mut chunks: Vec<_> = (chunks.into_iter().zip(0..))
+            .map(|(chunk, stamp)| {
+                let footprint = chunk.footprint(
+                    &sets[chunk.set],
+                    block_of,
+                    block_count,
+                    (&mut last_user, stamp),
+                );
+                (chunk, footprint, 0)
+            })
+            .collect();
+        for phase in chunks.chunk_by_mut(|a, b| a.0.phase == b.0.phase) {
+            colour(phase, resource_count);
+        }
+        chunks.sort_by_key(|(chunk, _, colour)| (chunk.phase, *colour));
+
+        let mut last_user = vec![ABSENT; resource_count];
+        let link = |(index, (mut chunk, footprint, _)): (usize, (Chunk, Footprint, u32))| {
+            chunk.link(index as u32, &footprint, block_count, &mut last_user);
+            chunk
+        };
+        let chunks = chunks.into_iter().enumerate().map(link).collect();
+        Self {
+            chunks,
+            untouched_rows: (0..block_count as u32)
+                .filter(|&row| last_user[row as usize] == ABSENT)
+                .collect(),
+        }
+    }
+
+    pub fn untouched_rows(&self) -> &[u32] {
+        &self.untouched_rows
+    }
+
+    /// The sum of what the jobs returned in the last run of both phases.
+    pub fn total(&self) -> f64 {
+        self.chunks.iter().fold(0.0, |sum, chunk| {
+            sum + f64::from_bits(chunk.sum_bits.load(Ordering::Relaxed))
+        })
+    }
+
+    /// Runs one phase. The phases run in order, and never two runs at once.
+    pub fn run<W: Send>(
+        &self,
+        phase: Phase,
+        workers: &mut [W],
+        job: impl Fn(&mut W, Step<'_>) -> f64 + Sync,
+    ) {
+        let Range { start, end } = self.chunks.partition_point(|chunk| chunk.phase < phase)
+            ..self.chunks.partition_point(|chunk| chunk.phase <= phase);
+        self.chunks[start..end]
+            .iter()
+            .for_each(|chunk| chunk.done.store(false, Ordering::Relaxed));
+        let next = AtomicUsize::new(start);
+        let work = |worker: &mut W| {
+            while let Some(chunk) = self.chunks[..end].get(next.fetch_add(1, Ordering::Relaxed)) {
+                // An earlier chunk has been taken by a running thread, so this wait ends.
+                while !chunk
+                    .after
+                    .iter()
+                    .all(|&earlier| self.chunks[earlier as usize].done.load(Ordering::Acquire))
+                {
+                    std::thread::yield_now();
+                }
+                chunk.run(|step| job(worker, step));
+            }
+        };
+        let helper_count = workers.len().min(end - start).saturating_sub(1);
+        let Some((own, others)) = workers.split_first_mut() else {
+            return;
+        };
+        if helper_count == 0 {
+            return work(own);
+        }
+        rayon::in_place_scope(|scope| {
+            others[..helper_count]
+                .iter_mut()
+                .for_each(|worker| scope.spawn(|_| work(worker)));
+            work(own);
+        });
+    }
+}
+
+impl Chunk {
+    fn new(phase: Phase, class: Class, set: usize, elements: &[u32]) -> Self {
+        Self {
+            phase,
+            class,
+            set,
+            elements: elements.to_vec(),
+            fresh_starts: vec![0; elements.len().div_ceil(Batch::CAPACITY) + 1],
+            fresh_rows: Vec::new(),
+            after: Vec::new(),
+            done: AtomicBool::new(false),
+            sum_bits: AtomicU64::new(0),
+        }
+    }
+
+    fn footprint(
+        &self,
+        set: &SetPositions,
+        block_of: &[u32],
+        block_count: usize,
+        (last_user, stamp): (&mut [u32], u32),
+    ) -> Footprint {
+        let mut footprint = Footprint::new();
+        for (batch, elements) in self.elements.chunks(Batch::CAPACITY).enumerate() {
+            for part in &set.elements.parts {
+                for &element in elements {
+                    for first in part
+                        .nodes(element)
+                        .iter()
+                        .map(|&node| part.field.index(node, 0) as usize)
+                    {
+                        if std::mem::replace(&mut last_user[first], stamp) == stamp {
+                            continue;
+                        }
+                        for (unknown, &block) in block_of
+                            .iter()
+                            .enumerate()
+                            .skip(first)
+                            .take(part.field.components)
+                        {
+                            let entry = (
+                                batch as u32,
+                                if block == ABSENT {
+                                    block_count + unknown
+                                } else {
+                                    block as usize
+                                },
+                            );
+                            if footprint.last() != Some(&entry) {
+                                footprint.push(entry);
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        footprint
+    }
+
+    /// Finds what must come before this chunk, and the rows that it is the first to touch.
+    fn link(
+        &mut self,
+        index: u32,
+        footprint: &Footprint,
+        block_count: usize,
+        last_user: &mut [u32],
+    ) {
+        for &(batch, resource) in footprint {
+            match std::mem::replace(&mut last_user[resource], index) {
+                ABSENT if resource < block_count => {
+                    self.fresh_rows.push(resource as u32);
+                    self.fresh_starts[batch as usize + 1] += 1;
+                }
+                earlier if earlier < index => self.after.push(earlier),
+                _ => {}
+            }
+        }
+        (1..self.fresh_starts.len())
+            .for_each(|batch| self.fresh_starts[batch] += self.fresh_starts[batch - 1]);
+        self.after.sort_unstable();
+        self.after.dedup();
+        self.after.shrink_to_fit();
+    }
+
+    fn run(&self, mut job: impl FnMut(Step<'_>) -> f64) {
+        /// Releases the waiting threads on a panic too.
+        struct Done<'a>(&'a AtomicBool);
+        impl Drop for Done<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::Release);
+            }
+        }
+        let _done = Done(&self.done);
+        let mut sum = 0.0;
+        for (elements, fresh) in self
+            .elements
+            .chunks(Batch::CAPACITY)
+            .zip(self.fresh_starts.windows(2))
+        {
+            let fresh_rows = &self.fresh_rows[fresh[0] as usize..fresh[1] as usize];
+            sum += job(Step {
+                batch: Batch {
+                    set: self.set,
+                    elements,
+                },
+                class: self.class,
+                fresh_rows,
+            });
+        }
+        self.sum_bits.store(sum.to_bits(), Ordering::Relaxed);
+    }
+}
+
+/// Gives each chunk the first colour that none of its neighbours has. Those that find all 64 taken
+/// share one more, in which they simply wait for each other.
+fn colour(chunks: &mut [(Chunk, Footprint, u32)], resource_count: usize) {
+    let mut colours_at = vec![0_u64; resource_count];
+    for (_, footprint, colour) in chunks {
+        *colour = footprint
+            .iter()
+            .fold(0, |taken, &(_, resource)| taken | colours_at[resource])
+            .trailing_ones();
+        let bit = 1_u64.checked_shl(*colour).unwrap_or(0);
+        footprint
+            .iter()
+            .for_each(|&(_, resource)| colours_at[resource] |= bit);
+    }
+}

@@ -1,0 +1,185 @@
+//! Elements of one shape, as lists of nodes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::check;
+use super::layout::FieldLayout;
+use super::numbering::ABSENT;
+use crate::Result;
+use crate::comm::Comm;
+use crate::error::PlanError;
+
+/// A set of elements that all have the same number of nodes.
+///
+/// An element's unknowns are ordered field by field, then node by node, then by component. All of
+/// them are coupled. The connectivity is shared, so clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Elements {
+    pub(super) parts: Vec<Part>,
+}
+
+/// The nodes on which the elements use one field.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub field: FieldLayout,
+    pub nodes_each: usize,
+    pub connectivity: Arc<[u32]>,
+}
+
+impl Part {
+    #[inline(always)]
+    pub fn nodes(&self, element: u32) -> &[u32] {
+        &self.connectivity[element as usize * self.nodes_each..][..self.nodes_each]
+    }
+}
+
+/// The block of each slot of some elements. A slot is a node, or a single unknown.
+pub(super) struct SlotTable {
+    pub slots_each: usize,
+    pub elements: Vec<u32>,
+    pub blocks: Vec<u32>,
+}
+
+impl Elements {
+    /// Elements on one field. `connectivity` lists `nodes_each` of the field's nodes for each.
+    pub fn new(field: FieldLayout, nodes_each: usize, connectivity: impl Into<Arc<[u32]>>) -> Self {
+        Self { parts: Vec::new() }.and(field, nodes_each, connectivity)
+    }
+
+    /// The same elements, also on these nodes of a further field.
+    #[must_use]
+    pub fn and(
+        mut self,
+        field: FieldLayout,
+        nodes_each: usize,
+        connectivity: impl Into<Arc<[u32]>>,
+    ) -> Self {
+        self.parts.push(Part {
+            field,
+            nodes_each,
+            connectivity: connectivity.into(),
+        });
+        self
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.parts[0].connectivity.len() / self.parts[0].nodes_each.max(1)
+    }
+
+    pub(super) fn nodes_each(&self) -> usize {
+        self.parts.iter().map(|part| part.nodes_each).sum()
+    }
+
+    pub(super) fn unknowns_each(&self) -> usize {
+        self.parts
+            .iter()
+            .map(|part| part.nodes_each * part.field.components)
+            .sum()
+    }
+
+    /// The first local unknown and the number of components of each node of an element.
+    #[inline]
+    pub(super) fn nodes(&self, element: u32) -> impl Iterator<Item = (usize, usize)> {
+        self.parts.iter().flat_map(move |part| {
+            part.nodes(element)
+                .iter()
+                .map(|&node| (part.field.index(node, 0) as usize, part.field.components))
+        })
+    }
+
+    pub(super) fn unknowns(&self, element: u32) -> impl Iterator<Item = usize> {
+        self.nodes(element)
+            .flat_map(|(first, components)| first..first + components)
+    }
+
+    pub(super) fn check(&self, comm: &Comm, local_len: usize) -> Result<()> {
+        for Part {
+            field,
+            nodes_each,
+            connectivity,
+        } in &self.parts
+        {
+            let bad = |why: String| {
+                Err(PlanError::BadElements(format!("{why}, on rank {}", comm.rank())).into())
+            };
+            if *nodes_each == 0 {
+                return bad("an element needs at least one node".into());
+            }
+            if Some(connectivity.len()) != self.len().checked_mul(*nodes_each) {
+                let (listed, count) = (connectivity.len(), self.len());
+                return bad(format!(
+                    "{listed} nodes are listed for {count} elements of {nodes_each}"
+                ));
+            }
+            let (own, others) = (
+                field.range(),
+                self.parts.iter().filter(|part| part.field != *field),
+            );
+            let overlaps =
+                |other: Range<usize>| own.start.max(other.start) < own.end.min(other.end);
+            if own.end > local_len || others.map(|part| part.field.range()).any(overlaps) {
+                return bad("their field belongs to another layout".into());
+            }
+            check::indices(comm, "node", connectivity, field.nodes)?;
+        }
+        check::fits_local(
+            "element unknowns",
+            (self.len() * self.unknowns_each()) as u64,
+        )
+    }
+
+    /// Splits the elements in two. Those in which each node's free components share a block that
+    /// is `usable` get a slot for each node. The others get a slot for each unknown.
+    pub(super) fn slot_tables(
+        &self,
+        block_of: &[u32],
+        usable: impl Fn(u32) -> bool,
+    ) -> [SlotTable; 2] {
+        const SPLIT: u32 = ABSENT - 1;
+        let block_of_node = |unknowns: &[u32]| {
+            let mut free = unknowns.iter().copied().filter(|&block| block != ABSENT);
+            match free.next() {
+                Some(block) if !usable(block) || free.any(|other| other != block) => SPLIT,
+                block => block.unwrap_or(ABSENT),
+            }
+        };
+        let node_blocks: Vec<Vec<u32>> = (self.parts.iter())
+            .map(|part| {
+                block_of[part.field.range()]
+                    .chunks_exact(part.field.components)
+                    .map(block_of_node)
+                    .collect()
+            })
+            .collect();
+        let table = |slots_each, room| SlotTable {
+            slots_each,
+            elements: Vec::with_capacity(room),
+            blocks: Vec::with_capacity(room * slots_each),
+        };
+        let (mut by_node, mut by_unknown) = (
+            table(self.nodes_each(), self.len()),
+            table(self.unknowns_each(), 0),
+        );
+        for element in 0..self.len() as u32 {
+            let start = by_node.blocks.len();
+            for (part, blocks) in self.parts.iter().zip(&node_blocks) {
+                by_node.blocks.extend(
+                    part.nodes(element)
+                        .iter()
+                        .map(|&node| blocks[node as usize]),
+                );
+            }
+            if by_node.blocks[start..].contains(&SPLIT) {
+                by_node.blocks.truncate(start);
+                by_unknown
+                    .blocks
+                    .extend(self.unknowns(element).map(|unknown| block_of[unknown]));
+                by_unknown.elements.push(element);
+            } else {
+                by_node.elements.push(element);
+            }
+        }
+        [by_node, by_unknown]
+    }
+}

@@ -1,0 +1,116 @@
+//! The unknowns that each rank holds, their owners and their global numbers.
+
+mod builder;
+mod directory;
+mod fixed;
+
+pub use builder::LayoutBuilder;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::numbering::{ABSENT, Numbering};
+use crate::Result;
+use crate::comm::Comm;
+
+/// A rank's unknowns, in the order of its local vector, with their global numbers.
+///
+/// Every free unknown has one owner. Rank 0's owned unknowns are numbered first, then rank 1's and
+/// so on, each in local order. A rank's other free unknowns are its ghosts. Layouts are immutable,
+/// and cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    comm: Comm,
+    fields: Arc<[FieldLayout]>,
+    pub(super) numbering: Arc<Numbering>,
+}
+
+/// Where one field lies in the local vector: node after node, each with all its components.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FieldLayout {
+    pub(super) first: usize,
+    pub(super) components: usize,
+    pub(super) nodes: usize,
+}
+
+impl FieldLayout {
+    /// The field's part of the local vector.
+    pub fn range(&self) -> Range<usize> {
+        self.first..self.first + self.nodes * self.components
+    }
+
+    /// The number of unknowns at each node.
+    pub fn components(&self) -> usize {
+        self.components
+    }
+
+    /// The local index of one component at one of the field's nodes.
+    #[inline]
+    pub fn index(&self, node: u32, component: usize) -> u32 {
+        (self.first + node as usize * self.components + component) as u32
+    }
+}
+
+impl Layout {
+    /// One unknown for each id. An id is any number that names the unknown on all ranks that hold
+    /// it, and the lowest of those ranks owns it. Collective.
+    pub fn from_ids(comm: &Comm, ids: &[u64]) -> Result<Self> {
+        Self::builder(comm, ids).field(1).build()
+    }
+
+    /// Starts a layout of fields on the nodes with these ids.
+    pub fn builder<'a>(comm: &Comm, node_ids: &'a [u64]) -> LayoutBuilder<'a> {
+        LayoutBuilder::new(comm, node_ids)
+    }
+
+    /// The ranks that share the unknowns.
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    /// The fields, in the order of the local vector.
+    pub fn fields(&self) -> &[FieldLayout] {
+        &self.fields
+    }
+
+    /// The length of the local vector.
+    pub fn local_len(&self) -> usize {
+        self.numbering.row_of.len()
+    }
+
+    /// The number of free unknowns on all ranks.
+    pub fn global_size(&self) -> u64 {
+        self.numbering.global_size
+    }
+
+    /// The global indices that this rank owns.
+    pub fn owned_range(&self) -> Range<u64> {
+        self.numbering.owned.clone()
+    }
+
+    /// The global index of each local unknown, or `None` for a fixed one.
+    pub fn local_to_global(&self) -> impl Iterator<Item = Option<u64>> {
+        self.numbering.globals()
+    }
+
+    /// Whether this rank owns a local unknown. Nobody owns a fixed one.
+    pub fn is_owned(&self, local: u32) -> bool {
+        let row = self
+            .numbering
+            .row_of
+            .get(local as usize)
+            .copied()
+            .unwrap_or(ABSENT);
+        (row as usize) < self.numbering.owned_len()
+    }
+
+    /// The global index and the owner of each ghost, by ascending index.
+    pub fn ghosts(&self) -> impl Iterator<Item = (u64, usize)> {
+        let Numbering { ghosts, owners, .. } = &*self.numbering;
+        owners.iter().flat_map(|owner| {
+            ghosts[owner.range.clone()]
+                .iter()
+                .map(|&ghost| (ghost, owner.rank))
+        })
+    }
+}

@@ -1,0 +1,261 @@
+//! Merging the ranks' patterns: ghost rows go to their owners, who keep the union.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::graph::LocalGraph;
+use super::{FarBlock, RowPlace, Sparsity};
+use crate::Result;
+use crate::comm::{Comm, Op, Segment};
+use crate::plan::Pattern;
+use crate::plan::incidence::Buckets;
+use crate::plan::numbering::{ABSENT, Blocks, Numbering};
+
+/// One block of a ghost row, in global indices. A row's blocks travel together, in storage order.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Coupling {
+    row: u64,
+    column: u64,
+    width: u32,
+    /// The side on which the sender stores it.
+    side: u32,
+}
+
+/// Where the values of one neighbour's ghost rows belong here: runs of (position, length), in the
+/// order in which the neighbour stores them.
+pub(in crate::plan) struct Incoming {
+    pub rank: usize,
+    pub runs: Vec<[usize; 2]>,
+}
+
+impl Sparsity {
+    /// Collective.
+    pub(in crate::plan) fn new(
+        comm: &Comm,
+        numbering: &Arc<Numbering>,
+        pattern: &Pattern,
+    ) -> Result<(Self, Vec<Incoming>)> {
+        comm.agree(pattern.check(comm, numbering.row_of.len()))?;
+        // Single entries need not fill whole blocks, and the owned pattern is exactly their union.
+        let by_entry = comm.all_reduce_value(pattern.entries.len(), Op::Max)? > 0;
+        let blocks = if by_entry {
+            Blocks::scalar(numbering)
+        } else {
+            numbering.blocks.clone()
+        };
+        let block_of = blocks.of_unknowns(numbering);
+        let mut graph = LocalGraph::new(pattern, &block_of, blocks.len());
+        let received = comm.sparse_exchange(ghost_rows(numbering, &blocks, &mut graph))?;
+
+        let mut sparsity = Self::with_columns(numbering, blocks, &received);
+        sparsity.merge_rows(graph, &received);
+        sparsity.place_rows();
+        sparsity.place_pattern_entries(pattern, &block_of);
+        let mut offset_of = vec![0; sparsity.column_count()];
+        let incoming = (received.iter())
+            .map(|(rank, couplings)| Incoming {
+                rank: *rank,
+                runs: sparsity.runs_of(couplings, &mut offset_of),
+            })
+            .collect();
+        Ok((sparsity, incoming))
+    }
+
+    /// The part of the ghost rows' values that goes to each owner.
+    pub(in crate::plan) fn outgoing(&self) -> Vec<Segment> {
+        let start = |ghost: usize| {
+            let block = self
+                .blocks
+                .find((self.numbering.owned_len() + ghost) as u32);
+            self.rows
+                .get(block)
+                .map_or(self.value_count(), |row| row.start[0])
+                - self.owned_nnz()
+        };
+        (self.numbering.owners.iter())
+            .map(|Segment { rank, range }| Segment {
+                rank: *rank,
+                range: start(range.start)..start(range.end),
+            })
+            .filter(|segment| !segment.range.is_empty())
+            .collect()
+    }
+
+    fn with_columns(
+        numbering: &Arc<Numbering>,
+        blocks: Blocks,
+        received: &[(usize, Vec<Coupling>)],
+    ) -> Self {
+        let ghosts = (blocks.owned..blocks.len()).map(|block| FarBlock {
+            start: numbering.global(blocks.starts[block]),
+            width: blocks.width(block),
+        });
+        let foreign = (received.iter().flat_map(|(_, couplings)| couplings))
+            .filter(|coupling| !numbering.owned.contains(&coupling.column))
+            .map(|coupling| FarBlock {
+                start: coupling.column,
+                width: coupling.width,
+            });
+        let mut far: Vec<_> = ghosts.clone().chain(foreign).collect();
+        far.sort_unstable();
+        far.dedup();
+        far.shrink_to_fit();
+        let ghost_columns = ghosts
+            .map(|ghost| (blocks.owned + far.partition_point(|&other| other < ghost)) as u32)
+            .collect();
+        Self {
+            numbering: Arc::clone(numbering),
+            blocks,
+            far,
+            ghost_columns,
+            column_starts: vec![0],
+            columns: Vec::new(),
+            rows: Vec::new(),
+            ends: [0; 3],
+            entry_positions: Vec::new(),
+        }
+    }
+
+    /// The column of the block that starts at a global index. For an owned one, also its row.
+    fn find_column(&self, global: u64) -> u32 {
+        let owned = &self.numbering.owned;
+        if owned.contains(&global) {
+            self.blocks.find((global - owned.start) as u32) as u32
+        } else {
+            (self.blocks.owned + self.far.partition_point(|far| far.start < global)) as u32
+        }
+    }
+
+    fn merge_rows(&mut self, mut graph: LocalGraph, received: &[(usize, Vec<Coupling>)]) {
+        let couplings = received.iter().flat_map(|(_, couplings)| couplings);
+        let pairs: Vec<_> = couplings
+            .map(|coupling| {
+                (
+                    self.find_column(coupling.row),
+                    self.find_column(coupling.column),
+                )
+            })
+            .collect();
+        let foreign = Buckets::new(self.blocks.len(), pairs.iter().copied());
+        let mut row = Vec::new();
+        for block in 0..self.blocks.len() {
+            graph.row(block, &mut row);
+            row.iter_mut()
+                .for_each(|column| *column = self.column_of(*column));
+            if !foreign.get(block).is_empty() {
+                row.extend_from_slice(foreign.get(block));
+                row.sort_unstable();
+                row.dedup();
+            }
+            self.columns.extend_from_slice(&row);
+            self.column_starts.push(self.columns.len());
+        }
+        self.columns.shrink_to_fit();
+        self.column_starts.shrink_to_fit();
+    }
+
+    fn place_rows(&mut self) {
+        let stride = |block| {
+            let mut stride = [0; 2];
+            self.row_columns(block)
+                .iter()
+                .for_each(|&column| stride[self.side(column)] += self.column_width(column));
+            stride
+        };
+        self.rows = (0..self.blocks.len())
+            .map(|block| RowPlace {
+                start: [0; 2],
+                stride: stride(block),
+            })
+            .collect();
+        let (owned, ghosts) = (0..self.blocks.owned, self.blocks.owned..self.blocks.len());
+        let mut end = 0;
+        for (part, (blocks, sides)) in [(owned.clone(), 0..1), (owned, 1..2), (ghosts, 0..2)]
+            .into_iter()
+            .enumerate()
+        {
+            for block in blocks {
+                for side in sides.clone() {
+                    self.rows[block].start[side] = end;
+                    end = self.row_values(block, side).end;
+                }
+            }
+            self.ends[part] = end;
+        }
+    }
+
+    /// With single entries all blocks are scalar, so an offset is a position in the column list.
+    fn place_pattern_entries(&mut self, pattern: &Pattern, block_of: &[u32]) {
+        let position = |&(row, column): &(u32, u32)| {
+            let (row, column) = (block_of[row as usize], block_of[column as usize]);
+            if row == ABSENT || column == ABSENT {
+                return usize::MAX;
+            }
+            let (column, RowPlace { start, stride }) =
+                (self.column_of(column), self.rows[row as usize]);
+            let index = self
+                .row_columns(row as usize)
+                .partition_point(|&other| other < column);
+            index
+                .checked_sub(stride[0] as usize)
+                .map_or(start[0] + index, |far| start[1] + far)
+        };
+        self.entry_positions = pattern.entries.iter().map(position).collect();
+    }
+
+    fn runs_of(&self, couplings: &[Coupling], offset_of: &mut [u32]) -> Vec<[usize; 2]> {
+        let mut runs: Vec<[usize; 2]> = Vec::new();
+        for couplings in couplings.chunk_by(|a, b| (a.row, a.side) == (b.row, b.side)) {
+            let block = self.find_column(couplings[0].row) as usize;
+            self.offsets(block)
+                .for_each(|(column, offset)| offset_of[column as usize] = offset);
+            let RowPlace { start, stride } = self.rows[block];
+            for row in 0..self.blocks.width(block) as usize {
+                for coupling in couplings {
+                    let column = self.find_column(coupling.column);
+                    let side = self.side(column);
+                    let position = start[side]
+                        + row * stride[side] as usize
+                        + offset_of[column as usize] as usize;
+                    match runs.last_mut() {
+                        Some([first, len]) if *first + *len == position => {
+                            *len += coupling.width as usize
+                        }
+                        _ => runs.push([position, coupling.width as usize]),
+                    }
+                }
+            }
+        }
+        runs
+    }
+}
+
+fn ghost_rows(
+    numbering: &Numbering,
+    blocks: &Blocks,
+    graph: &mut LocalGraph,
+) -> Vec<(usize, Vec<Coupling>)> {
+    let global = |block: usize| numbering.global(blocks.starts[block]);
+    let block_of_ghost = |ghost: usize| blocks.find((numbering.owned_len() + ghost) as u32);
+    let (mut outgoing, mut columns) = (Vec::new(), Vec::new());
+    for Segment { rank, range } in &numbering.owners {
+        let mut couplings = Vec::new();
+        for block in block_of_ghost(range.start)..block_of_ghost(range.end) {
+            graph.row(block, &mut columns);
+            couplings.extend(columns.iter().map(|&column| column as usize).map(|column| {
+                Coupling {
+                    row: global(block),
+                    column: global(column),
+                    width: blocks.width(column),
+                    side: u32::from(column >= blocks.owned),
+                }
+            }));
+        }
+        if !couplings.is_empty() {
+            outgoing.push((*rank, couplings));
+        }
+    }
+    outgoing
+}

@@ -1,0 +1,239 @@
+//! Where each matrix value is stored.
+
+mod build;
+mod graph;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use sprs::CsMat;
+
+use super::numbering::{Blocks, Numbering};
+use crate::Result;
+use crate::error::PlanError;
+
+pub(super) use build::Incoming;
+
+/// The layout of a rank's matrix values.
+///
+/// The values are one array: the [diagonal block](Self::diagonal), the
+/// [off-diagonal block](Self::off_diagonal), then the rows that this rank adds to but does not own.
+/// The first two are the arrays of a PETSc AIJ matrix, so nothing is copied on the way there.
+#[derive(Debug)]
+pub struct Sparsity {
+    pub(super) numbering: Arc<Numbering>,
+    pub(super) blocks: Blocks,
+    /// The blocks that are columns here but are owned elsewhere, by ascending global index. Column
+    /// `blocks.owned + i` is the `i`th of them.
+    far: Vec<FarBlock>,
+    /// The column of each ghost block.
+    ghost_columns: Vec<u32>,
+    /// The sorted columns of each block row, as CSR.
+    column_starts: Vec<usize>,
+    columns: Vec<u32>,
+    pub(super) rows: Vec<RowPlace>,
+    /// The ends of the three parts of the value array.
+    ends: [usize; 3],
+    /// The position of each single entry of the pattern, or `usize::MAX` for a fixed one.
+    entry_positions: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct FarBlock {
+    start: u64,
+    width: u32,
+}
+
+/// Where a block row's values are, on each of two sides: the owned columns and the far ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct RowPlace {
+    pub start: [usize; 2],
+    /// The length of each of its scalar rows.
+    pub stride: [u32; 2],
+}
+
+/// The owned rows, restricted to the owned columns or to all others.
+#[derive(Clone, Copy, Debug)]
+pub struct RowBlock<'a> {
+    sparsity: &'a Sparsity,
+    side: usize,
+}
+
+impl Sparsity {
+    /// The length of the value array.
+    pub fn value_count(&self) -> usize {
+        self.ends[2]
+    }
+
+    /// The number of entries in the owned rows.
+    pub fn owned_nnz(&self) -> usize {
+        self.ends[1]
+    }
+
+    /// The owned rows and columns. Its columns count from the start of the owned range.
+    pub fn diagonal(&self) -> RowBlock<'_> {
+        RowBlock {
+            sparsity: self,
+            side: 0,
+        }
+    }
+
+    /// The rest of the owned rows. Its columns are global.
+    pub fn off_diagonal(&self) -> RowBlock<'_> {
+        RowBlock {
+            sparsity: self,
+            side: 1,
+        }
+    }
+
+    /// The owned rows with global columns, and `value` of each entry's position.
+    pub(super) fn to_csr(&self, value: impl Fn(usize) -> f64) -> CsMat<f64> {
+        let (nnz, first_owned) = (self.owned_nnz(), self.numbering.owned.start);
+        let (mut pointers, mut indices, mut data) =
+            (vec![0], Vec::with_capacity(nnz), Vec::with_capacity(nnz));
+        for (block, place) in self.rows[..self.blocks.owned].iter().enumerate() {
+            let [near, far] =
+                [0, 1].map(|side| self.scalar_columns(block, side).collect::<Vec<_>>());
+            let below = far.partition_point(|&column| column < first_owned);
+            for row in 0..self.blocks.width(block) as usize {
+                let start = |side: usize| place.start[side] + row * place.stride[side] as usize;
+                let far = far.iter().copied().zip(start(1)..);
+                let near = near
+                    .iter()
+                    .map(|column| column + first_owned)
+                    .zip(start(0)..);
+                for (column, position) in far.clone().take(below).chain(near).chain(far.skip(below))
+                {
+                    indices.push(column as usize);
+                    data.push(value(position));
+                }
+                pointers.push(indices.len());
+            }
+        }
+        CsMat::new(
+            (
+                self.numbering.owned_len(),
+                self.numbering.global_size as usize,
+            ),
+            pointers,
+            indices,
+            data,
+        )
+    }
+
+    /// Sets `values` from the values of the pattern's single entries.
+    pub(super) fn place_entries(&self, entries: &[f64], values: &mut [f64]) {
+        values.fill(0.0);
+        for (&position, entry) in self.entry_positions.iter().zip(entries) {
+            if let Some(value) = values.get_mut(position) {
+                *value += entry;
+            }
+        }
+    }
+
+    pub(super) fn entry_count(&self) -> usize {
+        self.entry_positions.len()
+    }
+
+    /// The positions of a block row's values on one side.
+    #[inline]
+    pub(super) fn row_values(&self, block: usize, side: usize) -> Range<usize> {
+        let RowPlace { start, stride } = &self.rows[block];
+        start[side]..start[side] + stride[side] as usize * self.blocks.width(block) as usize
+    }
+
+    pub(super) fn column_count(&self) -> usize {
+        self.blocks.owned + self.far.len()
+    }
+
+    /// The column of a block that this rank holds.
+    #[inline]
+    pub(super) fn column_of(&self, block: u32) -> u32 {
+        (block as usize)
+            .checked_sub(self.blocks.owned)
+            .map_or(block, |ghost| self.ghost_columns[ghost])
+    }
+
+    /// Each column of a block row, with its offset within a scalar row of its side.
+    pub(super) fn offsets(&self, block: usize) -> impl Iterator<Item = (u32, u32)> {
+        let mut ends = [0; 2];
+        self.row_columns(block).iter().map(move |&column| {
+            let end = &mut ends[self.side(column)];
+            (
+                column,
+                std::mem::replace(end, *end + self.column_width(column)),
+            )
+        })
+    }
+
+    #[inline]
+    fn side(&self, column: u32) -> usize {
+        usize::from(column as usize >= self.blocks.owned)
+    }
+
+    fn row_columns(&self, block: usize) -> &[u32] {
+        &self.columns[self.column_starts[block]..self.column_starts[block + 1]]
+    }
+
+    #[inline]
+    fn column_width(&self, column: u32) -> u32 {
+        match (column as usize).checked_sub(self.blocks.owned) {
+            Some(far) => self.far[far].width,
+            None => self.blocks.width(column as usize),
+        }
+    }
+
+    /// A block row's scalar columns on one side, numbered as [`RowBlock`] says.
+    fn scalar_columns(&self, block: usize, side: usize) -> impl Iterator<Item = u64> {
+        let columns = self.row_columns(block);
+        let (near, far) =
+            columns.split_at(columns.partition_point(|&column| self.side(column) == 0));
+        [near, far][side].iter().flat_map(move |&column| {
+            let start = match (column as usize).checked_sub(self.blocks.owned) {
+                Some(far) => self.far[far].start,
+                None => u64::from(self.blocks.starts[column as usize]),
+            };
+            start..start + u64::from(self.column_width(column))
+        })
+    }
+}
+
+impl RowBlock<'_> {
+    /// This block's part of the value array.
+    pub fn values(&self) -> Range<usize> {
+        let ends = &self.sparsity.ends;
+        [0, ends[0]][self.side]..ends[self.side]
+    }
+
+    /// Row pointers and sorted columns, in the integer type that a solver wants.
+    pub fn csr<I: TryFrom<u64> + Copy + Default>(&self) -> Result<(Vec<I>, Vec<I>)> {
+        let Self { sparsity, side } = *self;
+        let convert = |count: u64| I::try_from(count).unwrap_or_default();
+        for (what, count) in [
+            ("unknowns", sparsity.numbering.global_size),
+            ("matrix entries on one rank", self.values().len() as u64),
+        ] {
+            I::try_from(count).map_err(|_| PlanError::TooLarge {
+                what: what.into(),
+                count,
+                bits: 8 * size_of::<I>(),
+            })?;
+        }
+        let mut pointers = Vec::with_capacity(sparsity.numbering.owned_len() + 1);
+        let mut columns = Vec::with_capacity(self.values().len());
+        pointers.push(convert(0));
+        for block in 0..sparsity.blocks.owned {
+            let start = columns.len();
+            sparsity
+                .scalar_columns(block, side)
+                .for_each(|column| columns.push(convert(column)));
+            let first_row = start..columns.len();
+            pointers.push(convert(columns.len() as u64));
+            for _ in 1..sparsity.blocks.width(block) {
+                columns.extend_from_within(first_row.clone());
+                pointers.push(convert(columns.len() as u64));
+            }
+        }
+        Ok((pointers, columns))
+    }
+}
