@@ -1,0 +1,139 @@
+//! Checks and orients the cells of a whole mesh, whatever its source.
+
+use super::data::check_count;
+use super::facets::for_each_shared_facet;
+use super::id_index::IdIndex;
+use super::jacobian::{JacobianProbe, Verdict};
+use super::{CellType, MeshData};
+use crate::error::MeshError;
+
+/// Heights that differ by less than this fraction of the mesh's extent are one plane.
+const PLANAR: f64 = 1e-12;
+
+/// An error, and the position of the cell to blame, which a reader can turn into a line.
+pub(super) struct Defect {
+    pub cell: Option<usize>,
+    pub error: MeshError,
+}
+
+impl From<MeshError> for Defect {
+    fn from(error: MeshError) -> Self {
+        Self { cell: None, error }
+    }
+}
+
+impl MeshData {
+    pub(super) fn check_and_orient(&mut self) -> Result<(), Defect> {
+        if self.is_checked {
+            return Ok(());
+        }
+        if self.cell_count() == 0 {
+            return Err(MeshError::NoCells.into());
+        }
+        check_count(self.coordinates.len(), "nodes")?;
+        let is_used = self.used_nodes();
+        for ((x, &node), &is_used) in self.coordinates.iter().zip(&self.node_ids).zip(&is_used) {
+            if is_used && !x.iter().all(|x| x.is_finite()) {
+                return Err(MeshError::NonFiniteCoordinate { node }.into());
+            }
+        }
+        let ids = self.cells().ids();
+        IdIndex::new(ids).map_err(|cell| Defect {
+            cell: Some(cell),
+            error: MeshError::DuplicateCell { cell: ids[cell] },
+        })?;
+
+        let mirrored = self.mirrored_cells(self.space_dim(&is_used))?;
+        self.elements[self.dim()].mirror(&mirrored);
+        // A cell that is mirrored among sound ones may have been pushed through its neighbour.
+        if !mirrored.is_empty() && mirrored.len() < self.cell_count() {
+            self.check_untangled()?;
+        }
+        self.is_checked = true;
+        Ok(())
+    }
+
+    /// Whether each node belongs to a cell.
+    pub(super) fn used_nodes(&self) -> Vec<bool> {
+        let mut is_used = vec![false; self.coordinates.len()];
+        self.cells()
+            .connectivity()
+            .iter()
+            .for_each(|&node| is_used[node as usize] = true);
+        is_used
+    }
+
+    pub(super) fn space_dim(&self, is_used: &[bool]) -> usize {
+        if self.dim() == 3 {
+            return 3;
+        }
+        let used = self
+            .coordinates
+            .iter()
+            .zip(is_used)
+            .filter(|(_, is_used)| **is_used);
+        let [low, high] = bounds(used.map(|(x, _)| *x));
+        let scale = (high[0] - low[0]).max(high[1] - low[1]);
+        let rounding = 4.0 * f64::EPSILON * high[2].abs();
+        if high[2] - low[2] <= PLANAR * scale + rounding {
+            2
+        } else {
+            3
+        }
+    }
+
+    fn mirrored_cells(&self, space_dim: usize) -> Result<Vec<usize>, Defect> {
+        let cells = self.cells();
+        let mut probes = CellType::ALL.map(|_| None);
+        let mut mirrored = Vec::new();
+        for (cell, (&cell_type, &id)) in cells.types().iter().zip(cells.ids()).enumerate() {
+            let probe =
+                probes[cell_type as usize].get_or_insert_with(|| JacobianProbe::new(cell_type));
+            let refuse = |error| {
+                Err(Defect {
+                    cell: Some(cell),
+                    error,
+                })
+            };
+            match probe.judge(cells.nodes(cell), &self.coordinates, space_dim) {
+                Verdict::Sound => {}
+                Verdict::Mirrored => mirrored.push(cell),
+                Verdict::Flat => return refuse(MeshError::DegenerateCell { cell: id }),
+                Verdict::Folded => return refuse(MeshError::FoldedCell { cell: id }),
+            }
+        }
+        Ok(mirrored)
+    }
+
+    fn check_untangled(&self) -> Result<(), Defect> {
+        let mut overlap = None;
+        for_each_shared_facet(
+            self.cells(),
+            self.coordinates.len(),
+            |pair, on_same_side| {
+                if on_same_side {
+                    overlap.get_or_insert(pair.map(|cell| cell as usize));
+                }
+            },
+        );
+        let Some(pair) = overlap else { return Ok(()) };
+        let cells = pair.map(|cell| self.cells().ids()[cell]);
+        Err(Defect {
+            cell: Some(pair[0]),
+            error: MeshError::Tangled { cells },
+        })
+    }
+}
+
+/// The lowest and the highest corner of the bounding box.
+pub(super) fn bounds(points: impl Iterator<Item = [f64; 3]>) -> [[f64; 3]; 2] {
+    points.fold(
+        [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]],
+        |[low, high], x| {
+            [
+                [0, 1, 2].map(|k| low[k].min(x[k])),
+                [0, 1, 2].map(|k| high[k].max(x[k])),
+            ]
+        },
+    )
+}
