@@ -1,6 +1,6 @@
 //! The interpreter: an accumulator machine.
 //!
-//! Stores limit the speed of a tape. So a whole register's worth of lanes stays in the processor's
+//! Loads and stores limit the speed of a tape. So a whole register's worth of lanes stays in the processor's
 //! vector registers from one instruction to the next, and a chain of sums and products of any
 //! length is written to memory once.
 
@@ -9,24 +9,39 @@ use pulp::Simd;
 use super::{LANES, Register, elementary};
 use crate::expr::operation::{Binary, Unary};
 
-/// What an instruction makes of the accumulator and its registers `a` and `b`. See `interpret`.
+/// What an instruction makes of the accumulator and its registers `a` and `b`.
+///
+/// No choice has more than three ways, so decoding compiles to conditional branches. A flat list
+/// would become a jump table, which is predicted badly enough to slow a tape by a fifth.
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
 pub(super) enum Opcode {
-    Load,
-    NegatedLoad,
+    /// Replaces the accumulator.
+    Set {
+        source: Source,
+        negated: bool,
+    },
+    /// Adds `a`, or the product of `a` and `b`, to the accumulator. Either may be negated.
+    Add {
+        product: bool,
+        negated: bool,
+        negate_held: bool,
+    },
+    Call(Callee),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Source {
+    /// `a`.
+    Register,
+    /// `a` times `b`.
     Product,
-    NegatedProduct,
-    Scale,
-    NegatedScale,
-    Add,
-    Subtract,
-    SubtractFrom,
-    NegatedAdd,
-    AddProduct,
-    SubtractProduct,
-    SubtractFromProduct,
-    NegatedAddProduct,
+    /// The accumulator times `a`.
+    Scaled,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Callee {
     Unary(Unary),
     Binary(Binary),
 }
@@ -75,6 +90,11 @@ impl Program {
     }
 
     #[inline(always)]
+    #[allow(
+        clippy::needless_range_loop,
+        clippy::manual_memcpy,
+        reason = "plain indexing is known to keep the accumulator in vector registers"
+    )]
     fn interpret<S: Simd>(&self, simd: S, frame: &mut [Register]) {
         assert!(
             frame.len() >= self.register_bound,
@@ -100,35 +120,41 @@ impl Program {
                     }
                 };
             }
-            macro_rules! replace {
-                ($new:expr) => {{
-                    let new = $new;
-                    for k in 0..width {
-                        accumulator[k] = load::<S>(&new, k);
-                    }
-                }};
-            }
             match instruction.opcode {
-                Opcode::Load => update!(|_, a, _| a),
-                Opcode::NegatedLoad => update!(|_, a, _| simd.neg_f64s(a)),
-                Opcode::Product => update!(|_, a, b| simd.mul_f64s(a, b)),
-                Opcode::NegatedProduct => update!(|_, a, b| simd.mul_f64s(simd.neg_f64s(a), b)),
-                Opcode::Scale => update!(|x, a, _| simd.mul_f64s(x, a)),
-                Opcode::NegatedScale => update!(|x, a, _| simd.mul_f64s(simd.neg_f64s(x), a)),
-                Opcode::Add => update!(|x, a, _| simd.add_f64s(x, a)),
-                Opcode::Subtract => update!(|x, a, _| simd.sub_f64s(x, a)),
-                Opcode::SubtractFrom => update!(|x, a, _| simd.sub_f64s(a, x)),
-                Opcode::NegatedAdd => update!(|x, a, _| simd.sub_f64s(simd.neg_f64s(x), a)),
-                Opcode::AddProduct => update!(|x, a, b| simd.mul_add_e_f64s(a, b, x)),
-                Opcode::SubtractProduct => update!(|x, a, b| simd.negate_mul_add_e_f64s(a, b, x)),
-                Opcode::SubtractFromProduct => {
-                    update!(|x, a, b| simd.mul_add_e_f64s(a, b, simd.neg_f64s(x)))
+                Opcode::Set { source, negated } => {
+                    match source {
+                        Source::Register => update!(|_, a, _| a),
+                        Source::Product => update!(|_, a, b| simd.mul_f64s(a, b)),
+                        Source::Scaled => update!(|x, a, _| simd.mul_f64s(x, a)),
+                    }
+                    if negated {
+                        update!(|x, _, _| simd.neg_f64s(x));
+                    }
                 }
-                Opcode::NegatedAddProduct => {
-                    update!(|x, a, b| simd.negate_mul_add_e_f64s(a, b, simd.neg_f64s(x)))
+                Opcode::Add {
+                    product,
+                    negated,
+                    negate_held,
+                } => {
+                    if negate_held {
+                        update!(|x, _, _| simd.neg_f64s(x));
+                    }
+                    match (product, negated) {
+                        (false, false) => update!(|x, a, _| simd.add_f64s(x, a)),
+                        (false, true) => update!(|x, a, _| simd.sub_f64s(x, a)),
+                        (true, false) => update!(|x, a, b| simd.mul_add_e_f64s(a, b, x)),
+                        (true, true) => update!(|x, a, b| simd.negate_mul_add_e_f64s(a, b, x)),
+                    }
                 }
-                Opcode::Unary(function) => replace!(elementary::unary(simd, function, a)),
-                Opcode::Binary(function) => replace!(elementary::binary(simd, function, a, b)),
+                Opcode::Call(callee) => {
+                    let result = match callee {
+                        Callee::Unary(function) => elementary::unary(simd, function, a),
+                        Callee::Binary(function) => elementary::binary(simd, function, a, b),
+                    };
+                    for k in 0..width {
+                        accumulator[k] = load::<S>(&result, k);
+                    }
+                }
             }
             if instruction.store != NO_REGISTER {
                 // SAFETY: a real register, so below `register_bound` like the operands.

@@ -1,7 +1,7 @@
 //! Chooses instructions for ordered steps, taking operands from the accumulator where it can.
 
 use super::lower::{Step, Term};
-use super::machine::Opcode;
+use super::machine::{Callee, Opcode, Source};
 use crate::expr::graph::Edge;
 
 /// An instruction on values that have no registers yet.
@@ -48,8 +48,10 @@ pub(super) fn select<'a>(steps: impl Iterator<Item = &'a (Edge, Step)>) -> Vec<D
                     accumulate(false, second)
                 }
             }
-            Step::Unary(function, x) => Draft::new(Opcode::Unary(function), x, None),
-            Step::Binary(function, x, y) => Draft::new(Opcode::Binary(function), x, Some(y)),
+            Step::Unary(function, x) => Draft::new(Opcode::Call(Callee::Unary(function)), x, None),
+            Step::Binary(function, x, y) => {
+                Draft::new(Opcode::Call(Callee::Binary(function)), x, Some(y))
+            }
         };
         drafts.push(Draft {
             result: Some(value),
@@ -87,31 +89,31 @@ fn start(
     }: Term,
     held: Option<Edge>,
 ) -> Draft {
-    let signed = |plain, opposite| if negated { opposite } else { plain };
-    let scale = |by| Draft::new(signed(Opcode::Scale, Opcode::NegatedScale), by, None);
-    match factor {
-        None => Draft::new(signed(Opcode::Load, Opcode::NegatedLoad), value, None),
-        Some(factor) if Some(value) == held => scale(factor),
-        Some(factor) if Some(factor) == held => scale(value),
-        Some(_) => Draft::new(
-            signed(Opcode::Product, Opcode::NegatedProduct),
-            value,
-            factor,
-        ),
-    }
+    let (source, a, b) = match factor {
+        None => (Source::Register, value, None),
+        Some(factor) if Some(value) == held => (Source::Scaled, factor, None),
+        Some(factor) if Some(factor) == held => (Source::Scaled, value, None),
+        Some(_) => (Source::Product, value, factor),
+    };
+    Draft::new(Opcode::Set { source, negated }, a, b)
 }
 
-/// Adds `term` to the accumulator or to its negative.
-fn accumulate(negate_held: bool, term: Term) -> Draft {
-    let opcode = match (term.factor.is_some(), negate_held, term.negated) {
-        (false, false, false) => Opcode::Add,
-        (false, false, true) => Opcode::Subtract,
-        (false, true, false) => Opcode::SubtractFrom,
-        (false, true, true) => Opcode::NegatedAdd,
-        (true, false, false) => Opcode::AddProduct,
-        (true, false, true) => Opcode::SubtractProduct,
-        (true, true, false) => Opcode::SubtractFromProduct,
-        (true, true, true) => Opcode::NegatedAddProduct,
-    };
-    Draft::new(opcode, term.value, term.factor)
+/// Adds a term to the accumulator or to its negative.
+fn accumulate(
+    negate_held: bool,
+    Term {
+        negated,
+        value,
+        factor,
+    }: Term,
+) -> Draft {
+    Draft::new(
+        Opcode::Add {
+            product: factor.is_some(),
+            negated,
+            negate_held,
+        },
+        value,
+        factor,
+    )
 }
