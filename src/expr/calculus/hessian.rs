@@ -12,18 +12,19 @@ use crate::expr::Scalar;
 use crate::expr::graph::Rate;
 use crate::expr::trace::{ORPHAN, with_trace};
 
+type Form = fn(Scalar, &[Scalar]) -> Option<Vec<Scalar>>;
+
+/// Both are tried, since the low-rank form can lose where many intermediate values are nonlinear.
+pub(in crate::expr) const HESSIAN_FORMS: [Form; 2] = [from_weights, from_gradient];
+
 /// The second derivatives of `of` by the inputs `wrt`, row by row. Mirrored entries are one node.
 pub(crate) fn hessian(of: Scalar, wrt: &[Scalar]) -> Vec<Scalar> {
-    // The low-rank form can lose on long chains of nonlinear steps, which have no few invariants.
-    let candidates = [from_weights(of, wrt), from_gradient(of, wrt)];
-    let cheapest = candidates
-        .into_iter()
-        .flatten()
-        .min_by_key(|entries| cost(entries));
+    let candidates = HESSIAN_FORMS.iter().filter_map(|form| form(of, wrt));
+    let cheapest = candidates.min_by_key(|entries| cost(entries));
     cheapest.unwrap_or_else(|| vec![ORPHAN; wrt.len().pow(2)])
 }
 
-pub(in crate::expr) fn from_weights(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
+fn from_weights(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
     let chain = Chain::new(&[of], wrt)?;
     let mut weights = Weights::of_nonlinear_links(&chain);
     weights.collect_on_few_links(&chain);
@@ -41,7 +42,7 @@ pub(in crate::expr) fn from_weights(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Sc
     }))
 }
 
-pub(in crate::expr) fn from_gradient(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
+fn from_gradient(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
     let chain = Chain::new(&gradient(of, wrt), wrt)?;
     let rows: Vec<_> = chain
         .unit_tangents()

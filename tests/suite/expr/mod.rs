@@ -1,1 +1,4 @@
-//! Tests of `expr`.
+//! Formulas on constants, through the public interface.
+
+mod scalar;
+mod tensor;
