@@ -34,6 +34,8 @@ pub fn init() -> Result<World> {
 #[derive(Clone, Debug, Default)]
 pub struct Runtime {
     threads: Option<usize>,
+    #[cfg(feature = "petsc")]
+    petsc_options: Vec<(String, String)>,
 }
 
 impl Runtime {
@@ -50,6 +52,15 @@ impl Runtime {
         self
     }
 
+    /// Sets a PETSc option, such as `("-pc_type", "gamg")`, unless the command line sets it too.
+    /// A switch takes the empty value.
+    #[cfg(feature = "petsc")]
+    #[must_use]
+    pub fn petsc_option(mut self, name: &str, value: &str) -> Self {
+        self.petsc_options.push((name.into(), value.into()));
+        self
+    }
+
     /// Starts MPI and PETSc, which end when the [`World`] is dropped. Collective.
     #[cfg(feature = "mpi")]
     pub fn init(self) -> Result<World> {
@@ -57,8 +68,11 @@ impl Runtime {
         let comm = session.world()?;
         let fair_share = cores_per_rank(&session.machine()?)?;
         self.start_threads(Some(fair_share));
+        let watchdog = Watchdog::new(&comm)?;
         Ok(World {
-            watchdog: Watchdog::new(&comm)?,
+            #[cfg(feature = "petsc")]
+            _petsc: crate::petsc::Session::start(&comm, &watchdog, &self.petsc_options)?,
+            watchdog,
             comm,
             _session: session,
         })
@@ -127,6 +141,9 @@ fn cores_per_rank(machine: &Comm) -> Result<usize> {
 
 /// All ranks of the job, as a [`Comm`]. Dropping it ends PETSc and MPI, and is collective.
 pub struct World {
+    /// First, so that it ends while the communicators of its objects can still be released.
+    #[cfg(feature = "petsc")]
+    _petsc: crate::petsc::Session,
     comm: Comm,
     #[cfg(feature = "mpi")]
     watchdog: Watchdog,

@@ -1,0 +1,87 @@
+//! When a nonlinear solve has converged.
+
+use super::team::Team;
+use crate::Result;
+use crate::comm::Op;
+use crate::error::PetscError;
+
+/// Further ways for [`Snes::solve_with`](super::Snes::solve_with) to converge.
+///
+/// PETSc's own tests still apply. The default adds none. Where ranks give different values, the
+/// largest counts.
+///
+/// ```
+/// let criteria = halofem::petsc::Criteria::default().reference_norm(250.0).noise(1e-11);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Criteria {
+    reference_norm: f64,
+    reduction: f64,
+    noise: f64,
+}
+
+impl Criteria {
+    /// Makes the relative tolerance refer to the larger of `norm` and the first residual norm, so
+    /// that a good first guess does not tighten it. Such a guess may need no iteration at all.
+    pub fn reference_norm(mut self, norm: f64) -> Self {
+        self.reference_norm = norm;
+        self
+    }
+
+    /// Converges once the residual norm is at most `factor` times the first.
+    pub fn reduction(mut self, factor: f64) -> Self {
+        self.reduction = factor;
+        self
+    }
+
+    /// Accepts a residual norm of at most `norm` as rounding error, but only once Newton's method
+    /// has stalled: an iteration has failed to halve the norm, or the line search has failed.
+    pub fn noise(mut self, norm: f64) -> Self {
+        self.noise = norm;
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let named = [
+            ("reference norm", self.reference_norm),
+            ("reduction", self.reduction),
+            ("noise", self.noise),
+        ];
+        match named
+            .iter()
+            .find(|(_, value)| !(0.0..f64::INFINITY).contains(value))
+        {
+            Some((what, value)) => Err(PetscError::invalid(
+                what,
+                format!("{value} is negative or not finite"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// The same criteria on all ranks, which must stop together. Collective.
+    pub(super) fn shared(&self, team: &Team) -> Result<Self> {
+        let mut largest = [0.0; 3];
+        team.comm.all_reduce(
+            &[self.reference_norm, self.reduction, self.noise],
+            &mut largest,
+            Op::Max,
+        )?;
+        let [reference_norm, reduction, noise] = largest;
+        Ok(Self {
+            reference_norm,
+            reduction,
+            noise,
+        })
+    }
+
+    /// The residual norm to reach, in a solve that began at `first`.
+    pub(super) fn target(&self, rtol: f64, first: f64) -> f64 {
+        (rtol * self.reference_norm.max(first)).max(self.reduction * first)
+    }
+
+    pub(super) fn is_noise(&self, norm: f64) -> bool {
+        norm <= self.noise
+    }
+}

@@ -1,0 +1,212 @@
+//! The default linear solver, chosen to go with whatever the options already choose.
+//!
+//! Defaults are set on the solver itself, before PETSc reads the options. So any option overrides
+//! them, and they reach no other solver.
+
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+
+use super::diagnosis::LinearFailure;
+use super::ffi::{self, PetscInt};
+use super::mat::Mat;
+use super::options;
+use super::session::check;
+use crate::Result;
+
+/// The largest system that is solved directly by default.
+const DIRECT_LIMIT: u64 = 20_000;
+
+/// Packages that pivot, and so can factorise an indefinite matrix, the best first.
+const PIVOTING_PACKAGES: [&CStr; 4] = [c"mumps", c"superlu_dist", c"umfpack", c"superlu"];
+
+const EXACT_PRECONDITIONERS: [&str; 4] = ["lu", "cholesky", "qr", "svd"];
+
+/// Preconditioners that are symmetric as they come, as conjugate gradients require.
+const SYMMETRIC_PRECONDITIONERS: [&str; 6] = ["gamg", "hypre", "ml", "icc", "jacobi", "none"];
+
+/// MUMPS's room for pivoting, in per cent of its estimate: at first, and at most.
+const FIRST_WORKSPACE: PetscInt = 50;
+const LAST_WORKSPACE: PetscInt = 50 * 4 * 4 * 4 * 4;
+
+/// What a solver remembers about its linear method from one set-up to the next.
+pub struct Method {
+    prefix: CString,
+    direct: bool,
+    /// Whether our workspace setting is in force.
+    sizes_workspace: bool,
+    workspace: PetscInt,
+}
+
+impl Method {
+    pub fn new(prefix: &str) -> Result<Self> {
+        Ok(Self {
+            prefix: options::checked_prefix(prefix)?,
+            direct: false,
+            sizes_workspace: false,
+            workspace: FIRST_WORKSPACE,
+        })
+    }
+
+    pub fn prefix(&self) -> *const std::ffi::c_char {
+        options::prefix_pointer(&self.prefix)
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.direct
+    }
+
+    fn option(&self, name: &CStr) -> Result<Option<String>> {
+        Ok(options::find(&self.prefix, name)?.filter(|value| !value.is_empty()))
+    }
+
+    /// Whether the options make SNES difference its residual in place of multiplying by the matrix.
+    pub fn is_matrix_free(&self) -> Result<bool> {
+        Ok(options::find(&self.prefix, c"-snes_mf")?.is_some()
+            || options::find(&self.prefix, c"-snes_mf_operator")?.is_some())
+    }
+
+    /// Sets the defaults, before the options are read. `matrix_free` says that the matrix is only a
+    /// preconditioner. Collective.
+    ///
+    /// # Safety
+    /// `ksp` must be alive, and have this method's prefix.
+    pub unsafe fn set_defaults(
+        &mut self,
+        ksp: ffi::KSP,
+        matrix: &Mat,
+        rtol: f64,
+        matrix_free: bool,
+    ) -> Result<()> {
+        let (preconditioner, package) = self.preconditioner(matrix)?;
+        let name = preconditioner.as_str();
+        self.direct = EXACT_PRECONDITIONERS.contains(&name);
+        // With no parallel package, every rank factorises a copy.
+        let redundant = name == "lu" && package.is_none() && matrix.rows().team.comm.size() > 1;
+        let pc_type = options::c_string("option", if redundant { "redundant" } else { name })?;
+        let ksp_type = match (matrix_free, self.direct) {
+            (false, true) => c"preonly",
+            (false, false)
+                if matrix.is_symmetric() && SYMMETRIC_PRECONDITIONERS.contains(&name) =>
+            {
+                c"cg"
+            }
+            _ => c"gmres",
+        };
+        self.sizes_workspace =
+            package.as_deref() == Some(c"mumps") && self.option(c"-mat_mumps_icntl_14")?.is_none();
+        let mut pc = null_mut();
+        // SAFETY: the solver and the matrix are alive, and the solver owns its preconditioner.
+        unsafe {
+            check(ffi::KSPSetOperators(ksp, matrix.raw(), matrix.raw()))?;
+            check(ffi::KSPSetType(ksp, ksp_type.as_ptr()))?;
+            check(ffi::KSPSetTolerances(
+                ksp,
+                rtol,
+                ffi::KEEP_REAL,
+                ffi::KEEP_REAL,
+                ffi::KEEP_INT,
+            ))?;
+            check(ffi::KSPGetPC(ksp, &mut pc))?;
+            check(ffi::PCSetType(pc, pc_type.as_ptr()))?;
+            if let Some(package) = package {
+                check(ffi::PCFactorSetMatSolverType(pc, package.as_ptr()))?;
+            }
+            if name == "gamg" {
+                // PETSc 3.18 would keep the first matrix's eigenvalue bounds when the values change.
+                check(ffi::PCGAMGSetUseSAEstEig(pc, ffi::FALSE))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The preconditioner's type, and the package if it is a complete factorisation.
+    fn preconditioner(&self, matrix: &Mat) -> Result<(String, Option<CString>)> {
+        let chosen = self.option(c"-pc_type")?;
+        if let Some(other) = chosen
+            .clone()
+            .filter(|name| name != "lu" && name != "cholesky")
+        {
+            return Ok((other, None));
+        }
+        let package = self.option(c"-pc_factor_mat_solver_type")?;
+        let applies_once = matches!(
+            self.option(c"-ksp_type")?.as_deref(),
+            Some("preonly" | "none")
+        );
+        if chosen.is_none()
+            && package.is_none()
+            && !applies_once
+            && matrix.global_size() > DIRECT_LIMIT
+        {
+            return Ok(("gamg".into(), None));
+        }
+        let kind = match chosen.as_deref() {
+            Some("cholesky") => ffi::MAT_FACTOR_CHOLESKY,
+            _ => ffi::MAT_FACTOR_LU,
+        };
+        let package = match package {
+            Some(package) => Some(options::c_string("option", package)?),
+            None => first_available(matrix, kind)?,
+        };
+        let cholesky = match package.as_deref().map(CStr::to_bytes) {
+            // MUMPS's "Cholesky" is a pivoted LDL^T, for half the work of LU.
+            Some(b"mumps") => matrix.is_symmetric(),
+            Some(b"cholmod") => true,
+            _ => false,
+        };
+        let default = if cholesky { "cholesky" } else { "lu" };
+        Ok((chosen.unwrap_or_else(|| default.into()), package))
+    }
+
+    /// Sets what exists only once the options are read. Collective.
+    ///
+    /// # Safety
+    /// `ksp` must be alive, and have had its defaults set by this method.
+    #[cfg(petsc_has_mumps)]
+    pub unsafe fn finish(&self, ksp: ffi::KSP) -> Result<()> {
+        if !self.sizes_workspace {
+            return Ok(());
+        }
+        let (mut pc, mut factor) = (null_mut(), null_mut());
+        // SAFETY: the solver owns its preconditioner, which is MUMPS's and owns the factor.
+        unsafe {
+            check(ffi::KSPGetPC(ksp, &mut pc))?;
+            check(ffi::PCFactorSetUpMatSolverType(pc))?;
+            check(ffi::PCFactorGetMatrix(pc, &mut factor))?;
+            check(ffi::MatMumpsSetIcntl(factor, 14, self.workspace))
+        }
+    }
+
+    #[cfg(not(petsc_has_mumps))]
+    pub unsafe fn finish(&self, _: ffi::KSP) -> Result<()> {
+        Ok(())
+    }
+
+    /// Enlarges MUMPS's workspace if that may cure `failure`, and says whether it did.
+    pub fn grow_workspace(&mut self, failure: &LinearFailure) -> bool {
+        let grow =
+            self.sizes_workspace && failure.ran_out_of_memory() && self.workspace < LAST_WORKSPACE;
+        if grow {
+            self.workspace *= 4;
+            log::info!(
+                "MUMPS ran out of workspace; trying {} % more than its estimate",
+                self.workspace
+            );
+        }
+        grow
+    }
+}
+
+fn first_available(matrix: &Mat, kind: ffi::MatFactorType) -> Result<Option<CString>> {
+    for package in PIVOTING_PACKAGES {
+        let mut available = ffi::FALSE;
+        // SAFETY: the matrix is alive.
+        check(unsafe {
+            ffi::MatGetFactorAvailable(matrix.raw(), package.as_ptr(), kind, &mut available)
+        })?;
+        if available != ffi::FALSE {
+            return Ok(Some(package.into()));
+        }
+    }
+    Ok(None)
+}
