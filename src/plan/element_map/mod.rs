@@ -93,15 +93,14 @@ impl ElementMap {
     }
 
     /// Sets `local` to the sum of this rank's element vectors, and `owned` to its
-    /// [reverse add](Plan::reverse_add). Returns the sum of what the kernel returns on this rank.
-    /// Collective.
+    /// [reverse add](Plan::reverse_add). Collective.
     pub fn assemble_vector<W: Send>(
         &mut self,
         local: &mut [f64],
         owned: &mut [f64],
         workers: &mut [W],
-        kernel: impl Fn(&mut W, Batch<'_>, &mut VectorSink<'_>) -> f64 + Sync,
-    ) -> Result<f64> {
+        kernel: impl Fn(&mut W, Batch<'_>, &mut VectorSink<'_>) + Sync,
+    ) -> Result<()> {
         let run = |phase, local: &mut [f64], workers: &mut [W]| {
             let target = Target::new(local);
             self.guard(workers, |workers| {
@@ -111,7 +110,8 @@ impl ElementMap {
                     // share an unknown apart.
                     kernel(worker, step.batch, &mut unsafe {
                         VectorSink::new(target, elements, step.batch)
-                    })
+                    });
+                    0.0
                 });
             })
         };
@@ -121,13 +121,13 @@ impl ElementMap {
             .check_vectors(local, owned)
             .and_then(|()| run(Phase::Ghosts, local, workers))
         {
-            return self.plan.spoil_reverse_add(fault).map(|()| f64::NAN);
+            return self.plan.spoil_reverse_add(fault);
         }
         let mut rest = Ok(());
         self.plan.reverse_add(local, owned, |local| {
             rest = run(Phase::Rest, local, workers)
         })?;
-        rest.map(|()| self.schedule.total())
+        rest
     }
 
     /// Sets the matrix `values` to the sum of all ranks' element matrices. Collective.

@@ -118,7 +118,7 @@ impl Problem {
             vec![f64::NAN; names.len()],
             vec![f64::NAN; plan.owned_len()],
         );
-        let count = map.assemble_vector(&mut local, &mut owned, &mut [(); 3], |(), batch, sink| {
+        map.assemble_vector(&mut local, &mut owned, &mut [(); 3], |(), batch, sink| {
             for (at, &element) in batch.elements().iter().enumerate() {
                 sink.add(
                     at,
@@ -127,8 +127,8 @@ impl Problem {
                         .collect::<Vec<_>>(),
                 );
             }
-            batch.elements().len() as f64
-        });
+        }).unwrap();
+        let count = map.sum(&mut [(); 3], |(), batch| batch.elements().len() as f64);
         assert_eq!(count, Ok(mine.len() as f64));
         let mut values = vec![f64::NAN; plan.sparsity().unwrap().value_count()];
         map.assemble_matrix(&mut values, &mut [(); 3], |(), batch, sink| {
