@@ -44,7 +44,7 @@ pub(super) fn split(
                 .zip(0..)
                 .map(|(&rank, cell)| (rank as usize, cell))
         }),
-        groups: GroupIndex::new(&data, &hosts, &is_used),
+        groups: GroupIndex::new(&data, &hosts, &is_used, &assignment),
         assignment,
         node_positions,
         last_holder: vec![NONE; is_used.len()],
@@ -60,12 +60,12 @@ struct GroupIndex {
     member_types: Vec<Vec<CellType>>,
     /// The groups of each node.
     of_node: Lists<u32>,
-    /// By input position: pairs of group and member, which is the cell itself or lies on it.
+    /// For each cell along the curve: pairs of group and member, which is the cell or lies on it.
     on_cell: Lists<(u32, u32)>,
 }
 
 impl GroupIndex {
-    fn new(data: &MeshData, hosts: &Hosts, is_used: &[bool]) -> Self {
+    fn new(data: &MeshData, hosts: &Hosts, is_used: &[bool], assignment: &Assignment) -> Self {
         let host = |group: &GroupData, member: u32| match hosts.get(group.dim) {
             Some(hosts) => hosts[member as usize],
             None => Some(member),
@@ -115,11 +115,19 @@ impl GroupIndex {
                 attached.map(|&member| elements.types()[member as usize]),
             ));
         }
+        let mut on_curve = vec![0; data.cell_count()];
+        for (&cell, place) in assignment.input_positions.iter().zip(0_u32..) {
+            on_curve[cell as usize] = place;
+        }
+        let on_curve = &on_curve;
         let on_cell = Lists::collect(data.cell_count(), || {
             data.groups.iter().zip(0..).flat_map(|(group, number)| {
                 let members = group.members.iter();
                 members.filter_map(move |&member| {
-                    Some((host(group, member)? as usize, (number, member)))
+                    Some((
+                        on_curve[host(group, member)? as usize] as usize,
+                        (number, member),
+                    ))
                 })
             })
         });
@@ -200,7 +208,7 @@ impl Splitter<'_> {
                 input_position,
             );
 
-            for &(group, member) in self.groups.on_cell.get(input_position as usize) {
+            for &(group, member) in self.groups.on_cell.get(cell) {
                 let group = &mut groups[group as usize];
                 if group.summary.dim == self.totals.dim {
                     group.cells[block].push(place);

@@ -19,6 +19,11 @@ enum Version {
 
 /// `path` only names the file in errors.
 pub(super) fn parse(path: &str, bytes: &[u8]) -> Result<MeshData, MeshError> {
+    if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
+        // Lines end in carriage returns alone.
+        let lines: Vec<_> = bytes.split(|&byte| byte == b'\r').collect();
+        return parse(path, &lines.join(&b'\n'));
+    }
     read_file(&mut Scanner::new(path, bytes)).map_err(|error| *error)
 }
 
