@@ -1,1 +1,12 @@
-//! Tests of `mesh`.
+//! Tests of `halofem::mesh`.
+
+mod arrays;
+mod bad_files;
+mod distribution;
+mod geometry;
+mod gmsh;
+mod grids;
+mod groups;
+mod shapes;
+mod support;
+mod vtu;

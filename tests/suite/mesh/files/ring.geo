@@ -1,0 +1,20 @@
+// A quarter ring of radii 1 and 2, whose centre is saved as node 1 although no cell uses it.
+// gmsh -2 ring.geo
+Point(1) = {0, 0, 0};
+Point(2) = {1, 0, 0};
+Point(3) = {2, 0, 0};
+Point(4) = {0, 2, 0};
+Point(5) = {0, 1, 0};
+Line(1) = {2, 3};
+Circle(2) = {3, 1, 4};
+Line(3) = {4, 5};
+Circle(4) = {5, 1, 2};
+Curve Loop(1) = {1:4};
+Plane Surface(1) = {1};
+Transfinite Curve{1, 3} = 2;
+Transfinite Curve{2, 4} = 5;
+Transfinite Surface{1};
+Physical Point("centre") = {1};
+Physical Point("axis") = {1, 2, 3};
+Physical Curve("inner") = {4};
+Physical Surface("ring") = {1};
