@@ -1,6 +1,111 @@
 use serde::{Deserialize, Serialize};
 
-/// Why a call into `model` failed.
+/// Why a model cannot be built, evaluated or solved. Cells and nodes go by their input ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
-pub enum ModelError {}
+pub enum ModelError {
+    /// The mesh does not fill the model's space.
+    #[error("the model is {model}-D, but the mesh has {cells}-D cells in {space}-D space")]
+    Dimension {
+        /// The model's dimension.
+        model: usize,
+        /// The dimension of the cells.
+        cells: usize,
+        /// The dimension of the space that they lie in.
+        space: usize,
+    },
+    /// There are no kernels for a type of cell.
+    #[error("{0} cells cannot be assembled")]
+    UnsupportedCell(String),
+    /// A group of facets, edges or points was given where cells are needed.
+    #[error("group \"{group}\" is {dim}-D, but a group of cells is needed")]
+    NotCells {
+        /// The group.
+        group: String,
+        /// Its dimension.
+        dim: usize,
+    },
+    /// A field or a parameter was made by another model, or after the assembler.
+    #[error("a field or a parameter does not belong to this model")]
+    ForeignHandle,
+    /// A vector field has no such component.
+    #[error("field \"{field}\" has no component {component}: they count from 0")]
+    NoSuchComponent {
+        /// The field.
+        field: String,
+        /// The component asked for.
+        component: usize,
+    },
+    /// An energy depends on no field.
+    #[error("an energy must depend on a field")]
+    ConstantEnergy,
+    /// A prescribed value depends on a field.
+    #[error(
+        "the values prescribed on \"{0}\" may depend on position and parameters, but not on a field"
+    )]
+    PrescribedByField(String),
+    /// A number that the caller gave is a NaN or an infinity.
+    #[error("{0} is not finite")]
+    NotFinite(String),
+    /// Two constraints give one unknown different values.
+    #[error(
+        "groups \"{}\" and \"{}\" prescribe {} and {} for {unknown} at node {node}",
+        groups[0], groups[1], values[0], values[1]
+    )]
+    Conflict {
+        /// The two groups.
+        groups: [String; 2],
+        /// Their values.
+        values: [f64; 2],
+        /// The field and its component.
+        unknown: String,
+        /// The node.
+        node: u64,
+    },
+    /// A free unknown appears in no energy, which would make the matrix singular.
+    #[error("no energy involves field \"{field}\" at node {node}, and it is not fixed there")]
+    NoEnergy {
+        /// The field.
+        field: String,
+        /// The node.
+        node: u64,
+    },
+    /// A ramp of no steps was asked for.
+    #[error("a ramp needs at least one step")]
+    NoSteps,
+    /// A cell's energy or force is a NaN or an infinity.
+    #[error("the energy or its derivative is not finite in cell {cell}, which may be inverted")]
+    BadCell {
+        /// The lowest such cell.
+        cell: u64,
+    },
+    /// A solve failed. The solver keeps the last state that it reached.
+    #[error("{}{cause}{}", describe_parameters(parameters), describe_cell(*cell))]
+    #[non_exhaustive]
+    SolveFailed {
+        /// The name and value of each parameter.
+        parameters: Vec<(String, f64)>,
+        /// The lowest cell that was not finite in a trial step, if any was.
+        cell: Option<u64>,
+        /// What stopped the solve.
+        cause: Box<super::Error>,
+    },
+}
+
+fn describe_parameters(parameters: &[(String, f64)]) -> String {
+    let values: Vec<_> = parameters
+        .iter()
+        .map(|(name, value)| format!("{name} = {value}"))
+        .collect();
+    if values.is_empty() {
+        String::new()
+    } else {
+        format!("at {}, ", values.join(", "))
+    }
+}
+
+fn describe_cell(cell: Option<u64>) -> String {
+    cell.map_or_else(String::new, |cell| {
+        format!("; {}: smaller steps may help", ModelError::BadCell { cell })
+    })
+}

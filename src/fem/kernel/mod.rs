@@ -1,0 +1,344 @@
+//! The SIMD cell kernels. Lanes run across cells.
+//!
+//! A *pack* is as many cells as a vector has lanes, and a *slot* is one quadrature point of one
+//! pack. A *round* takes enough packs to fill the tape's registers with slots: it loads them, runs
+//! the tape, and contracts the outputs with the shape functions. A *channel* is one component of
+//! one field. The kernels are generic over the cell's shape and nothing else.
+//!
+//! Closures and iterator adapters that are not inlined lose the instruction set that was chosen at
+//! run time and are several times slower, so arithmetic on vectors stays in plain indexed loops.
+#![expect(clippy::needless_range_loop, reason = "see the module's docs")]
+
+mod integrals;
+mod load;
+mod matrix;
+#[cfg(test)]
+mod tests;
+mod vector;
+
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use pulp::Simd;
+
+use super::quadrature::Rule;
+use crate::Result;
+use crate::expr::{Function, LANES, Register, Tape};
+use crate::mesh::{CellType, Mesh};
+use crate::plan::{MatrixSink, VectorSink};
+
+/// Cells of one type, and how their unknowns become a tape's inputs.
+#[derive(Debug)]
+pub(super) struct Cells {
+    pub mesh: Mesh,
+    pub rule: Rule,
+    /// Nodes of the mesh.
+    pub connectivity: Arc<[u32]>,
+    pub channels: Vec<Channel>,
+    pub uses_position: bool,
+    pub uses_values: bool,
+    /// How far apart the inputs from the first and the second source vector are.
+    pub input_count: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Channel {
+    /// Its index at node 0 in the local vector, and at a cell's first node among the cell's entries.
+    pub first_unknown: usize,
+    pub first_entry: usize,
+    /// The step from node to node in both.
+    pub stride: usize,
+    /// The input that takes its value. Its gradient goes to the following ones.
+    pub input: usize,
+}
+
+/// A tape, with its outputs' registers at hand.
+#[derive(Debug)]
+pub(super) struct Program {
+    tape: Tape,
+    outputs: Vec<usize>,
+    is_zero: Vec<bool>,
+}
+
+impl Program {
+    pub fn new(function: &Function, inputs: usize) -> Result<Self> {
+        let (tape, all) = (Tape::compile(function, inputs)?, 0..function.output_count());
+        let outputs = all.clone().map(|output| tape.output(output)).collect();
+        Ok(Self {
+            outputs,
+            is_zero: all.map(|output| tape.output_is_zero(output)).collect(),
+            tape,
+        })
+    }
+
+    pub fn output_count(&self) -> usize {
+        self.outputs.len()
+    }
+}
+
+/// What to make of a program's outputs.
+pub(super) enum Job<'a, 'b> {
+    /// Called for each cell with the integral of each output, followed by the cell's volume.
+    Integrals(&'a mut dyn FnMut(u32, &[f64])),
+    /// The outputs are, for each channel, the factors of a test function's value and gradient, and
+    /// last a number that must be finite.
+    Vector(&'a mut VectorSink<'b>),
+    /// The outputs are the symmetric matrix, row by row, of those factors' derivatives.
+    Matrix(&'a mut MatrixSink<'b>),
+}
+
+/// One program on one set of cells, in one state.
+#[derive(Clone, Copy)]
+pub(super) struct Task<'a> {
+    /// Differs between tasks that a worker sees in a row, so that it knows when to prepare anew.
+    pub key: (u64, usize),
+    pub cells: &'a Cells,
+    pub program: &'a Program,
+    pub parameters: &'a [f64],
+    /// Local vectors: the state, and for a product also the direction.
+    pub sources: &'a [&'a [f64]],
+}
+
+/// One thread's scratch space. It grows on first use.
+#[derive(Debug, Default)]
+pub(super) struct Worker {
+    prepared_for: Option<(u64, usize)>,
+    frames: Vec<Register>,
+    nodal: Vec<Register>,
+    geometry: Vec<Register>,
+    gradients: Vec<Register>,
+    element: Vec<Register>,
+    couplings: Vec<matrix::Coupling>,
+    integrals: Vec<f64>,
+}
+
+/// A round's view of a worker, for cells of `N` nodes in `D` dimensions.
+struct Round<'a, S: Simd, const N: usize, const D: usize> {
+    simd: S,
+    task: Task<'a>,
+    weights: &'a [f64],
+    shape_values: &'a [[f64; N]],
+    shape_gradients: &'a [[[f64; D]; N]],
+    frames: &'a mut [S::f64s],
+    /// For each pack: the coordinates, then each source's channels, each at all nodes.
+    nodal: &'a mut [[S::f64s; N]],
+    geometry: &'a mut [Geometry<S::f64s, D>],
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Geometry<V, const D: usize> {
+    /// Row `r` is the gradient of reference coordinate `r`.
+    inverse: [[V; D]; D],
+    /// The quadrature weight times the Jacobian's determinant.
+    weight: V,
+}
+
+// SAFETY: the struct is a sequence of `V` and nothing else, so it has no padding.
+unsafe impl<V: bytemuck::Pod, const D: usize> Zeroable for Geometry<V, D> {}
+// SAFETY: as above.
+unsafe impl<V: bytemuck::Pod, const D: usize> bytemuck::Pod for Geometry<V, D> {}
+
+impl Worker {
+    /// Does a job for some of the task's cells, with the best instructions that the processor has.
+    pub fn run(&mut self, task: Task<'_>, cells: &[u32], job: Job<'_, '_>) {
+        struct Dispatch<'a, 'b, 'c>(&'a mut Worker, Task<'a>, &'a [u32], Job<'b, 'c>);
+        impl pulp::WithSimd for Dispatch<'_, '_, '_> {
+            type Output = ();
+            fn with_simd<S: Simd>(self, simd: S) {
+                self.0.run_with(simd, self.1, self.2, self.3);
+            }
+        }
+        pulp::Arch::new().dispatch(Dispatch(self, task, cells, job));
+    }
+
+    fn run_with<S: Simd>(&mut self, simd: S, task: Task<'_>, cells: &[u32], job: Job<'_, '_>) {
+        if self.prepared_for.replace(task.key) != Some(task.key) {
+            self.prepare(task, S::F64_LANES, matches!(job, Job::Matrix(_)));
+        }
+        macro_rules! by_shape {
+            ($($type:ident)*) => {
+                match task.cells.rule.cell_type {
+                    $(CellType::$type => simd.vectorize(Shaped::<{ CellType::$type.node_count() }, { CellType::$type.dim() }> {
+                        worker: self, task, cells, job,
+                    }),)*
+                    other => unreachable!("there is no quadrature rule for {other}"),
+                }
+            };
+        }
+        by_shape!(Tri3 Tri6 Quad4 Quad8 Quad9 Tet4 Tet10 Hex8 Hex20 Hex27);
+    }
+
+    fn prepare(
+        &mut self,
+        Task {
+            cells,
+            program,
+            parameters,
+            sources,
+            ..
+        }: Task<'_>,
+        lanes: usize,
+        is_matrix: bool,
+    ) {
+        let (nodes, dim, points) = (
+            cells.rule.cell_type.node_count(),
+            cells.mesh.dim(),
+            cells.rule.weights.len(),
+        );
+        let packs = packs_per_round(lanes, points);
+        let size = cells.channels.len() * nodes;
+        let reset = |buffer: &mut Vec<Register>, vectors: usize| {
+            buffer.clear();
+            buffer.resize((vectors * lanes).div_ceil(LANES), Register::zeroed());
+        };
+        let frame_count = (packs * points * lanes).div_ceil(LANES);
+        reset(
+            &mut self.frames,
+            frame_count * program.tape.frame_len() * LANES / lanes,
+        );
+        self.frames
+            .chunks_mut(program.tape.frame_len())
+            .for_each(|frame| program.tape.prepare(frame, parameters));
+        reset(
+            &mut self.nodal,
+            packs * (dim * nodes + sources.len() * size),
+        );
+        reset(&mut self.geometry, packs * points * (dim * dim + 1));
+        reset(&mut self.gradients, points * nodes * dim);
+        reset(
+            &mut self.element,
+            if is_matrix { size * size } else { size },
+        );
+        self.integrals.resize(program.output_count() + 1, 0.0);
+        self.couplings.clear();
+        if is_matrix {
+            self.couplings.extend(matrix::couplings(cells, program));
+        }
+    }
+}
+
+fn packs_per_round(lanes: usize, points: usize) -> usize {
+    (LANES / lanes / points).max(1)
+}
+
+/// As many whole `T` as the registers hold.
+#[inline(always)]
+fn view<T: bytemuck::Pod>(registers: &mut [Register]) -> &mut [T] {
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(registers);
+    let whole = bytes.len() / size_of::<T>() * size_of::<T>();
+    bytemuck::cast_slice_mut(&mut bytes[..whole])
+}
+
+struct Shaped<'a, 'b, 'c, const N: usize, const D: usize> {
+    worker: &'a mut Worker,
+    task: Task<'a>,
+    cells: &'a [u32],
+    job: Job<'b, 'c>,
+}
+
+impl<const N: usize, const D: usize> pulp::WithSimd for Shaped<'_, '_, '_, N, D> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let Self {
+            worker,
+            task,
+            cells,
+            mut job,
+        } = self;
+        let (rule, lanes) = (&task.cells.rule, S::F64_LANES);
+        let mut round = Round::<S, N, D> {
+            simd,
+            task,
+            weights: &rule.weights,
+            shape_values: rule.values.as_chunks().0,
+            shape_gradients: rule.gradients.as_chunks().0.as_chunks().0,
+            frames: view(&mut worker.frames),
+            nodal: view(&mut worker.nodal),
+            geometry: view(&mut worker.geometry),
+        };
+        let (element, size) = (
+            view::<S::f64s>(&mut worker.element),
+            task.cells.channels.len() * N,
+        );
+        let mut first = 0;
+        for cells in cells.chunks(lanes * packs_per_round(lanes, rule.weights.len())) {
+            round.evaluate(cells);
+            for (pack, cells) in cells.chunks(lanes).enumerate() {
+                match &mut job {
+                    Job::Integrals(take) => {
+                        round.integrate(pack, cells, &mut worker.integrals, *take)
+                    }
+                    Job::Vector(sink) => {
+                        round.element_vectors(pack, element);
+                        sink.add(first, bytemuck::cast_slice(&element[..size]));
+                    }
+                    Job::Matrix(sink) => {
+                        round.element_matrices(
+                            pack,
+                            &worker.couplings,
+                            view(&mut worker.gradients),
+                            element,
+                        );
+                        sink.add(first, bytemuck::cast_slice(&element[..size * size]));
+                    }
+                }
+                first += lanes;
+            }
+        }
+    }
+}
+
+impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
+    /// How many slots a register holds.
+    const SLOTS: usize = LANES / S::F64_LANES;
+    /// Then the reference gradients are constants that the compiler should know.
+    const IS_LINEAR_SIMPLEX: bool = N == D + 1;
+
+    /// The index in `frames` of a slot's part of register 0.
+    #[inline(always)]
+    fn origin(&self, slot: usize) -> usize {
+        slot / Self::SLOTS * self.task.program.tape.frame_len() * Self::SLOTS + slot % Self::SLOTS
+    }
+
+    #[inline(always)]
+    fn read(&self, origin: usize, register: usize) -> S::f64s {
+        self.frames[origin + register * Self::SLOTS]
+    }
+
+    #[inline(always)]
+    fn write(&mut self, origin: usize, register: usize, value: S::f64s) {
+        self.frames[origin + register * Self::SLOTS] = value;
+    }
+
+    #[inline(always)]
+    fn zero(&self) -> S::f64s {
+        self.simd.splat_f64s(0.0)
+    }
+
+    #[inline(always)]
+    fn dot(&self, left: &[S::f64s; D], right: &[S::f64s; D]) -> S::f64s {
+        let mut sum = self.simd.mul_f64s(left[0], right[0]);
+        for axis in 1..D {
+            sum = self.simd.mul_add_e_f64s(left[axis], right[axis], sum);
+        }
+        sum
+    }
+
+    /// Turns a gradient by the reference coordinates into one by position.
+    #[inline(always)]
+    fn push_forward(&self, reference: &[S::f64s; D], inverse: &[[S::f64s; D]; D]) -> [S::f64s; D] {
+        let mut gradient = [self.zero(); D];
+        for axis in 0..D {
+            gradient[axis] = self.simd.mul_f64s(reference[0], inverse[0][axis]);
+            for r in 1..D {
+                gradient[axis] =
+                    self.simd
+                        .mul_add_e_f64s(reference[r], inverse[r][axis], gradient[axis]);
+            }
+        }
+        gradient
+    }
+}

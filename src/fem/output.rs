@@ -1,0 +1,81 @@
+//! A state as a file for ParaView.
+
+use std::path::Path;
+
+use super::kernel::{Job, Program, Task};
+use super::model::Formula;
+use super::term::Support;
+use super::{Assembler, State};
+use crate::Result;
+
+impl State<'_> {
+    /// Writes the mesh, every field, every [output](super::Model::output) and each cell's rank to a
+    /// `.vtu` file, which appears whole or not at all. Collective.
+    pub fn write_vtu(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let mesh = self.assembler.mesh.clone();
+        let cell_count: usize = mesh.blocks().iter().map(|block| block.len()).sum();
+        let mut arrays: Vec<(String, usize, Vec<f64>)> = Vec::new();
+        for (name, formula) in self.assembler.outputs.clone() {
+            let width = formula.function.output_count();
+            let index = arrays
+                .iter()
+                .position(|array| (&array.0, array.1) == (&name, width))
+                .unwrap_or_else(|| {
+                    arrays.push((name, width, vec![0.0; cell_count * width]));
+                    arrays.len() - 1
+                });
+            self.set_cell_means(&formula, &mut arrays[index].2)?;
+        }
+        let Assembler {
+            names,
+            whole,
+            unknowns,
+            ..
+        } = &*self.assembler;
+        let mut file = mesh.vtu();
+        for (field, layout) in names.fields.iter().zip(whole.layout().fields()) {
+            file = file.point_data(&field.name, layout.components(), &unknowns[layout.range()]);
+        }
+        arrays
+            .iter()
+            .fold(file, |file, (name, width, values)| {
+                file.cell_data(name, *width, values)
+            })
+            .write(path)
+    }
+
+    /// `means` covers this rank's cells, block after block.
+    fn set_cell_means(&mut self, formula: &Formula, means: &mut [f64]) -> Result<()> {
+        let epoch = self.next_epoch();
+        let Assembler {
+            mesh,
+            names,
+            whole,
+            workers,
+            parameters,
+            unknowns,
+            ..
+        } = &mut *self.assembler;
+        let program = Program::new(&formula.function, names.input_count())?;
+        let (width, mut first) = (program.output_count(), 0);
+        for support in Support::of(formula, mesh, names, whole.layout().fields())? {
+            let task = Task {
+                key: (epoch, support.block),
+                cells: &support.cells,
+                program: &program,
+                parameters,
+                sources: &[unknowns],
+            };
+            let mut take = |cell, integrals: &[f64]| {
+                let means = &mut means[(first + support.position(cell)) * width..][..width];
+                means
+                    .iter_mut()
+                    .zip(integrals)
+                    .for_each(|(mean, integral)| *mean = integral / integrals[width]);
+            };
+            workers[0].run(task, &support.all(), Job::Integrals(&mut take));
+            first += mesh.blocks()[support.block].len();
+        }
+        Ok(())
+    }
+}

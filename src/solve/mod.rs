@@ -1,0 +1,214 @@
+//! Load stepping over PETSc's SNES.
+
+mod modes;
+mod step;
+mod systems;
+
+pub use step::{Report, Step};
+
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
+use crate::comm::{Op, Watchdog};
+use crate::error::{ModelError, PetscError};
+use crate::fem::{Assembler, Field, Model, Parameter, Snapshot, State};
+use crate::petsc::{Criteria, Mat, Snes};
+use crate::plan::{Plan, PlanKind};
+use crate::{Error, Result};
+use systems::{Equilibrium, Log, Predictor};
+
+/// The predictor only has to bring Newton's method close.
+const PREDICTOR_REDUCTION: f64 = 1e-3;
+
+/// Finds the states at which a [`Model`]'s energy is stationary, with Newton's method.
+///
+/// It starts with all unknowns at zero. Each solve first carries the change in prescribed values
+/// into the body with the equations linearised about the last state, since moving the boundary
+/// alone would invert the cells next to it. [`Snes`] has the defaults, which PETSc's options
+/// override.
+///
+/// ```no_run
+/// use halofem::fem::{Model, Region};
+/// use halofem::{mesh::Mesh, solve::Solver};
+///
+/// halofem::run(|world| {
+///     let mut model = Model::<2>::new(&Mesh::read(world, "meshes/plate-tri6.msh")?)?;
+///     let height = model.scalar_field("height");
+///     let lift = model.parameter("lift");
+///     model.energy(Region::All, |p| (1.0 + p.grad(height).norm_squared()).sqrt())?;
+///     model.fix(height, "clamp", 0.0)?;
+///     model.fix(height, "load", lift)?;
+///     Solver::new(&model)?.ramp(lift, 0.0..=1.0, 4, |step| {
+///         step.write_vtu(format!("soap-film-{}.vtu", step.number()))
+///     })?;
+///     Ok(())
+/// });
+/// ```
+pub struct Solver {
+    assembler: Assembler,
+    snes: Snes,
+    accepted: Snapshot,
+    /// The body's size, if it has a displacement.
+    length: f64,
+    watchdog: Watchdog,
+}
+
+impl Solver {
+    /// A solver on the exchange plan. Collective.
+    pub fn new<const D: usize>(model: &Model<D>) -> Result<Self> {
+        Self::with_plan(model, PlanKind::default())
+    }
+
+    /// A solver on either plan. Collective.
+    pub fn with_plan<const D: usize>(model: &Model<D>, plan: PlanKind) -> Result<Self> {
+        let mut assembler = Assembler::new(model, plan)?;
+        assembler.check_every_unknown_has_energy()?;
+        let mut matrix = Mat::from_plan(assembler.plan())?;
+        matrix.set_symmetric(true)?;
+        matrix.set_near_null_space(&modes::zero_energy_modes(&assembler)?)?;
+        let has_displacement = assembler
+            .field_layouts()
+            .iter()
+            .any(|field| field.components() > 1);
+        Ok(Self {
+            snes: Snes::new(matrix)?,
+            accepted: assembler.rest(),
+            length: if has_displacement {
+                modes::extent(assembler.mesh())?
+            } else {
+                0.0
+            },
+            watchdog: Watchdog::new(assembler.plan().comm())?,
+            assembler,
+        })
+    }
+
+    /// Changes a parameter for the next solve. Collective.
+    pub fn set_parameter(&mut self, parameter: Parameter, value: f64) -> Result<()> {
+        self.assembler.set_parameter(parameter, value)
+    }
+
+    /// Sets the values of a field, by position, that the next solve starts from. Collective.
+    pub fn set_guess<F: Field>(
+        &mut self,
+        field: F,
+        value: impl Fn([f64; 3]) -> F::Numbers,
+    ) -> Result<()> {
+        self.accepted = self
+            .assembler
+            .interpolate_into(&self.accepted, field, value)?;
+        Ok(())
+    }
+
+    /// The last state that was reached. Collective.
+    pub fn state(&mut self) -> Result<State<'_>> {
+        self.assembler.at_snapshot(&self.accepted)
+    }
+
+    /// Solves for the current parameters. On failure, the unknowns and the parameters are again
+    /// those of the last state that was reached. Collective.
+    pub fn solve(&mut self) -> Result<Report> {
+        let mut log = Log::default();
+        let cause = match self.advance(&mut log) {
+            Ok(report) => return Ok(report),
+            Err(cause) => cause,
+        };
+        let parameters = self.assembler.named_parameters();
+        self.assembler.restore_parameters(&self.accepted);
+        let cell = match cause {
+            Error::Petsc(PetscError::NotConverged { .. }) => self
+                .assembler
+                .plan()
+                .comm()
+                .all_reduce_value(log.bad_cell, Op::Min)?,
+            Error::Model(ModelError::BadCell { .. }) => Log::NO_CELL,
+            _ => return Err(cause),
+        };
+        Err(ModelError::SolveFailed {
+            parameters,
+            cell: (cell != Log::NO_CELL).then_some(cell),
+            cause: cause.into(),
+        }
+        .into())
+    }
+
+    /// Takes a parameter from the start of `range` to its end in equal steps, and calls `on_step`
+    /// after each. There is no solve at the start itself. Returns the steps' totals. Collective.
+    ///
+    /// An error from `on_step` on any rank ends the ramp on all.
+    pub fn ramp(
+        &mut self,
+        parameter: Parameter,
+        range: RangeInclusive<f64>,
+        steps: usize,
+        mut on_step: impl FnMut(&mut Step<'_>) -> Result<()>,
+    ) -> Result<Report> {
+        if steps == 0 {
+            return Err(ModelError::NoSteps.into());
+        }
+        let mut total = Report::default();
+        for number in 1..=steps {
+            let fraction = number as f64 / steps as f64;
+            let value = (1.0 - fraction) * range.start() + fraction * range.end();
+            self.set_parameter(parameter, value)?;
+            let report = self.solve()?;
+            total.include(&report);
+            let patience = Watchdog::PATIENCE + report.time;
+            let outcome = on_step(&mut Step {
+                state: self.state()?,
+                number,
+                steps,
+                value,
+                report,
+            });
+            self.watchdog.agree(outcome, patience)?;
+        }
+        Ok(total)
+    }
+
+    fn advance(&mut self, log: &mut Log) -> Result<Report> {
+        let start = Instant::now();
+        let Self {
+            assembler,
+            snes,
+            accepted,
+            ..
+        } = self;
+        let mut x = accepted.free.clone();
+        let largest = assembler
+            .at(&x)?
+            .largest_unknown()
+            .max(assembler.at_snapshot(accepted)?.largest_unknown());
+        let mut predictor = Predictor::new(assembler, accepted, snes.matrix_mut(), log)?;
+
+        // The force that comes of rounding the nodes' positions, which no iteration can remove.
+        let noise =
+            10.0 * f64::EPSILON * (self.length + largest) * snes.matrix().frobenius_norm()?;
+        let criteria = Criteria::default().noise(if noise.is_finite() { noise } else { 0.0 });
+        let predicted = snes.solve_with(
+            &mut predictor,
+            &mut x,
+            criteria.reduction(PREDICTOR_REDUCTION),
+        )?;
+        let load = predicted.residual_norms.first().copied().unwrap_or(0.0);
+        let corrected = snes.solve_with(
+            &mut Equilibrium { assembler, log },
+            &mut x,
+            criteria.reference_norm(load),
+        )?;
+
+        // The residual cannot show an inverted cell whose nodes are all fixed.
+        let energy = assembler.at(&x)?.energy()?;
+        *accepted = assembler.snapshot(x);
+        Ok(Report {
+            energy,
+            newton_iterations: predicted.newton_iterations + corrected.newton_iterations,
+            krylov_iterations: predicted.krylov_iterations + corrected.krylov_iterations,
+            residual_norms: std::iter::once(load)
+                .chain(corrected.residual_norms)
+                .collect(),
+            time: start.elapsed(),
+            assembly_time: log.assembly_time,
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! What a solve reports.
+
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use crate::fem::State;
+
+/// How a solve went, or the totals of several.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The energy at the end.
+    pub energy: f64,
+    /// Newton iterations, of which the predictor is the first.
+    pub newton_iterations: usize,
+    /// Iterations of all the linear solves.
+    pub krylov_iterations: usize,
+    /// For the last solve: the norm of the linearised residual that the predictor starts from,
+    /// then the residual norm after the predictor and after each later iteration.
+    pub residual_norms: Vec<f64>,
+    /// This rank's time.
+    pub time: Duration,
+    /// The part of that time spent on residuals and Hessians.
+    pub assembly_time: Duration,
+}
+
+impl Report {
+    pub(super) fn include(&mut self, later: &Self) {
+        *self = Self {
+            newton_iterations: self.newton_iterations + later.newton_iterations,
+            krylov_iterations: self.krylov_iterations + later.krylov_iterations,
+            time: self.time + later.time,
+            assembly_time: self.assembly_time + later.assembly_time,
+            ..later.clone()
+        };
+    }
+}
+
+/// One step of a ramp, just solved. It gives access to its [`State`], and prints as a line of
+/// progress.
+#[derive(Debug)]
+pub struct Step<'a> {
+    pub(super) state: State<'a>,
+    pub(super) number: usize,
+    pub(super) steps: usize,
+    pub(super) value: f64,
+    pub(super) report: Report,
+}
+
+impl Step<'_> {
+    /// Which step it is, from 1.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    /// The value of the ramp's parameter.
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// How its solve went.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+impl<'a> Deref for Step<'a> {
+    type Target = State<'a>;
+
+    fn deref(&self) -> &State<'a> {
+        &self.state
+    }
+}
+
+impl DerefMut for Step<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.state
+    }
+}
+
+impl std::fmt::Display for Step<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Report {
+            energy,
+            newton_iterations,
+            krylov_iterations,
+            residual_norms,
+            time,
+            ..
+        } = &self.report;
+        let residual = residual_norms.last().copied().unwrap_or(0.0);
+        write!(
+            f,
+            "step {}/{}: energy {energy:.6e}, residual {residual:.1e}, {newton_iterations} Newton and \
+             {krylov_iterations} Krylov iterations, {:.2} s",
+            self.number,
+            self.steps,
+            time.as_secs_f64(),
+        )
+    }
+}
