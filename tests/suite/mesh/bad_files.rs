@@ -3,7 +3,7 @@ use halofem::mesh::Mesh;
 
 use super::gmsh::SQUARES;
 use super::support::*;
-use crate::launch::{on_both, on_threads};
+use crate::launch::{on_both, on_threads, quick_or_full};
 
 const NODES: [&str; 4] = ["10 0 0 0", "20 1 0 0", "30 1 1 0", "40 0 1 0"];
 
@@ -58,12 +58,13 @@ fn a_file_cut_at_any_byte_is_called_truncated() {
 }
 
 #[test]
-fn damage_to_any_byte_gives_a_mesh_or_an_error_that_names_the_file() {
+fn a_damaged_byte_gives_a_mesh_or_an_error_that_names_the_file() {
     on_threads(&[1], |comm| {
         for name in SQUARES {
             let bytes = std::fs::read(fixture(name)).unwrap();
-            for (position, byte) in
-                (0..bytes.len()).flat_map(|k| [(k, b'9'), (k, 0xff), (k, bytes[k] ^ 1)])
+            for (position, byte) in (0..bytes.len())
+                .step_by(quick_or_full(7, 1))
+                .flat_map(|k| [(k, b'9'), (k, 0xff), (k, bytes[k] ^ 1)])
             {
                 let mut damaged = bytes.clone();
                 damaged[position] = byte;
