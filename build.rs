@@ -59,7 +59,10 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         let mpi = build_probe_mpi::probe()
             .map_err(|_| format!("MPI was not found: there is no mpicc.\n{HOW_TO_INSTALL}"))?;
         // With MPI's headers first, PETSc's own check sees the mpi.h that the mpi crate uses.
-        let includes = [mpi.include_paths.as_slice(), &petsc.include_paths].concat();
+        // A folder that holds a PETSc too, as conda's does, must not hide the one that we link.
+        let (shared, own): (Vec<_>, Vec<_>) = (mpi.include_paths.iter().cloned())
+            .partition(|folder| folder.join("petscconf.h").exists());
+        let includes = [own, petsc.include_paths.clone(), shared].concat();
         check_configuration(&petsc, &includes)?;
         generate_bindings(&includes)?;
         link(&petsc, &mpi.lib_paths)

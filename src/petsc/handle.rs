@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::{NonNull, null_mut};
 use std::rc::Rc;
 
@@ -61,8 +62,11 @@ pub struct SolverHandle<T> {
     team: Team,
 }
 
+type Retired = Vec<(Handle<c_void>, Team)>;
+
 thread_local! {
-    static RETIRED: RefCell<Vec<(Handle<c_void>, Team)>> = const { RefCell::new(Vec::new()) };
+    /// Never dropped, or a rank that calls `exit` would wait for the others.
+    static RETIRED: RefCell<ManuallyDrop<Retired>> = const { RefCell::new(ManuallyDrop::new(Vec::new())) };
 }
 
 impl<T> SolverHandle<T> {

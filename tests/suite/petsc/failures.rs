@@ -189,6 +189,19 @@ fn a_rank_that_fails_before_an_exchange_ends_the_job() {
 }
 
 #[test]
+fn a_rank_that_exits_after_dropping_a_solver_ends_the_job() {
+    assert_job_fails(&[2], "giving up", |comm| {
+        let net = Bars::net(comm, PlanKind::Exchange, 6);
+        Ksp::new(net.stiffness())?.solve(&net.bump(), &mut net.bump())?;
+        if comm.rank() == 0 {
+            eprintln!("giving up");
+            std::process::exit(1);
+        }
+        comm.barrier()
+    });
+}
+
+#[test]
 fn a_rank_that_returns_early_with_a_factorisation_ends_the_job() {
     assert_job_fails(&[2], "the disk is full", |comm| {
         let net = Bars::net(comm, PlanKind::Exchange, 6);

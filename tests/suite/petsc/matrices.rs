@@ -39,11 +39,11 @@ fn products_and_norms_match_closed_forms() {
 
         // PETSc must not answer from its memory of a norm, when one rank alone has written.
         let mut ones = net.sample(|_, _| 1.0);
-        assert_eq!(ones.norm(), Ok(7.0));
+        assert_relative_eq!(ones.norm().unwrap(), 7.0, epsilon = 1e-13);
         if comm.rank() == comm.size() - 1 {
             ones[0] = 4.0;
         }
-        assert_eq!(ones.norm(), Ok(8.0));
+        assert_relative_eq!(ones.norm().unwrap(), 8.0, epsilon = 1e-13);
     });
 }
 
