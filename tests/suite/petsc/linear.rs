@@ -167,7 +167,7 @@ fn a_failed_solve_says_why_and_leaves_the_solver_usable() {
         recover(&net, &mut ksp);
 
         let (good, mut bad) = (net.bump(), net.bump().to_vec());
-        if comm.rank() == comm.size() - 1 {
+        if comm.rank() == comm.size() / 2 {
             bad[0] = f64::NAN;
         }
         let error = ksp.solve(&bad, &mut net.bump()).unwrap_err().to_string();

@@ -40,7 +40,7 @@ fn products_and_norms_match_closed_forms() {
         // PETSc must not answer from its memory of a norm, when one rank alone has written.
         let mut ones = net.sample(|_, _| 1.0);
         assert_relative_eq!(ones.norm().unwrap(), 7.0, epsilon = 1e-13);
-        if comm.rank() == comm.size() - 1 {
+        if comm.rank() == comm.size() / 2 {
             ones[0] = 4.0;
         }
         assert_relative_eq!(ones.norm().unwrap(), 8.0, epsilon = 1e-13);
