@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::field::Names;
-use super::kernel::{Cells, Channel, Program};
+use super::kernel::{Cells, Channel, Program, SIMPLEX_EDGES};
 use super::model::{Formula, Region};
 use super::quadrature::Rule;
 use crate::Result;
 use crate::expr::{Function, Scalar, directional, gradient, hessian};
-use crate::mesh::Mesh;
+use crate::mesh::{CellBlock, CellType, Mesh};
 use crate::plan::{Elements, FieldLayout};
 
 /// The cells of one block of the mesh on which a formula holds.
@@ -40,14 +40,14 @@ impl Support {
             Region::All => None,
             Region::Group(name) => Some(mesh.group(name)?),
         };
-        let support = |(index, block): (usize, &crate::mesh::CellBlock)| {
+        let support = |(index, block): (usize, &CellBlock)| {
             let nodes_each = block.cell_type().node_count();
             let subset = group
                 .map(|group| group.cells(index))
                 .filter(|cells| cells.len() < block.len());
             let nodes =
                 |&cell: &u32| &block.connectivity()[cell as usize * nodes_each..][..nodes_each];
-            let connectivity = subset.map_or_else(
+            let connectivity: Arc<[u32]> = subset.map_or_else(
                 || Arc::clone(block.connectivity()),
                 |cells| cells.iter().flat_map(nodes).copied().collect(),
             );
@@ -66,6 +66,7 @@ impl Support {
             let cells = Cells {
                 mesh: mesh.clone(),
                 rule: Rule::new(block.cell_type())?,
+                is_straight: straight_cells(block.cell_type(), &connectivity, mesh.coordinates()),
                 connectivity,
                 uses_position: (0..dim).any(|axis| function.uses_input(axis)),
                 uses_values: channels
@@ -107,6 +108,38 @@ impl Support {
             elements.and(layouts[field], nodes_each, nodes())
         })
     }
+}
+
+/// Which quadratic simplices are affine to rounding, as most are away from curved boundaries.
+fn straight_cells(
+    cell_type: CellType,
+    connectivity: &[u32],
+    coordinates: &[[f64; 3]],
+) -> Vec<bool> {
+    if !matches!(cell_type, CellType::Tri6 | CellType::Tet10) {
+        return Vec::new();
+    }
+    let is_straight = |nodes: &[u32]| {
+        nodes[cell_type.dim() + 1..]
+            .iter()
+            .zip(SIMPLEX_EDGES)
+            .all(|(&middle, [first, second])| {
+                let [middle, first, second] =
+                    [middle, nodes[first], nodes[second]].map(|node| coordinates[node as usize]);
+                let size = first
+                    .iter()
+                    .chain(&second)
+                    .fold(0.0, |size, x| x.abs().max(size));
+                (0..3).all(|axis| {
+                    (first[axis] + second[axis] - 2.0 * middle[axis]).abs()
+                        <= 8.0 * f64::EPSILON * size
+                })
+            })
+    };
+    connectivity
+        .chunks_exact(cell_type.node_count())
+        .map(is_straight)
+        .collect()
 }
 
 /// An energy on one support. The programs' outputs are as the kernels describe them.

@@ -8,151 +8,208 @@ use pulp::Simd;
 use super::{Geometry, Round};
 use crate::expr::Register;
 
+const MOST_LANES: usize = 8;
+
+/// The nodes of each lane's cell.
+type Nodes<'a, const N: usize> = [&'a [u32; N]; MOST_LANES];
+
 impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
     /// Fills the frames with the program's outputs at all points of these cells.
     #[inline(always)]
     pub(super) fn evaluate(&mut self, cells: &[u32]) {
         let (lanes, tape) = (S::F64_LANES, &self.task.program.tape);
-        let packs = cells.len().div_ceil(lanes);
-        // All packs are gathered first: a vector load right after its lanes' stores would stall.
         for (pack, cells) in cells.chunks(lanes).enumerate() {
-            self.gather(pack, cells);
+            self.load_pack(pack * self.weights.len(), cells);
         }
-        for pack in 0..packs {
-            self.set_inputs(pack);
-        }
+        let slots = cells.len().div_ceil(lanes) * self.weights.len();
         let frames =
             bytemuck::cast_slice_mut::<_, Register>(self.frames).chunks_mut(tape.frame_len());
-        for frame in frames.take((packs * self.weights.len()).div_ceil(Self::SLOTS)) {
+        for frame in frames.take(slots.div_ceil(Self::SLOTS)) {
             tape.run(self.simd, frame);
         }
     }
 
-    #[inline(always)]
-    fn rows_per_pack(&self) -> usize {
-        D + self.task.sources.len() * self.task.cells.channels.len()
-    }
-
     /// Lanes past the last cell repeat it.
     #[inline(always)]
-    fn gather(&mut self, pack: usize, cells: &[u32]) {
-        let (lanes, rows, set) = (S::F64_LANES, self.rows_per_pack(), self.task.cells);
-        let (connectivity, coordinates) =
-            (set.connectivity.as_chunks::<N>().0, set.mesh.coordinates());
-        let (positions, mut channels) = self.nodal[pack * rows..][..rows].split_at_mut(D);
-        let positions: &mut [f64] = bytemuck::cast_slice_mut(positions);
-        let mut nodes = [&[0; N]; 8];
-        for lane in 0..lanes {
-            nodes[lane] = &connectivity[cells[lane.min(cells.len() - 1)] as usize];
-            for a in 0..N {
-                // SAFETY: the connectivity holds nodes of the mesh.
-                let position = unsafe { coordinates.get_unchecked(nodes[lane][a] as usize) };
-                for axis in 0..D {
-                    positions[(axis * N + a) * lanes + lane] = position[axis];
-                }
-            }
+    fn load_pack(&mut self, first_slot: usize, cells: &[u32]) {
+        let (set, mut nodes, mut is_affine) = (self.task.cells, [&[0; N]; MOST_LANES], true);
+        for lane in 0..S::F64_LANES {
+            let cell = cells[lane.min(cells.len() - 1)] as usize;
+            nodes[lane] = &set.connectivity.as_chunks().0[cell];
+            is_affine &=
+                Self::IS_LINEAR_SIMPLEX || Self::IS_QUADRATIC_SIMPLEX && set.is_straight[cell];
         }
-        for source in self.task.sources {
-            for channel in &set.channels {
-                let row;
-                (row, channels) = channels.split_at_mut(1);
-                let row: &mut [f64] = bytemuck::cast_slice_mut(row);
-                let values =
-                    &source[channel.first_unknown..][..=(coordinates.len() - 1) * channel.stride];
-                for lane in 0..lanes {
-                    for a in 0..N {
-                        // SAFETY: `values` reaches the mesh's last node.
-                        row[a * lanes + lane] = unsafe {
-                            *values.get_unchecked(nodes[lane][a] as usize * channel.stride)
-                        };
-                    }
+        self.load_geometry(first_slot, &nodes, is_affine && !set.uses_position);
+        for (number, source) in self.task.sources.iter().enumerate() {
+            let mut channels = set.channels.as_slice();
+            while let Some(channel) = channels.first() {
+                let (values, input) = (
+                    &source[channel.first_unknown..],
+                    number * set.input_count + channel.input,
+                );
+                // A vector's components together give the processor enough independent sums.
+                if channel.stride == D {
+                    self.load_channels::<D>(first_slot, &nodes, values, D, input);
+                    channels = &channels[D..];
+                } else {
+                    self.load_channels::<1>(first_slot, &nodes, values, channel.stride, input);
+                    channels = &channels[1..];
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn set_inputs(&mut self, pack: usize) {
-        let (set, points) = (self.task.cells, self.weights.len());
-        let mut row = pack * self.rows_per_pack();
-        for axis in 0..D {
-            self.make_relative(row + axis);
-        }
-        for point in 0..points {
-            let (slot, mut jacobian) = (pack * points + point, [[self.zero(); D]; D]);
+    fn load_geometry(&mut self, first_slot: usize, nodes: &Nodes<'_, N>, is_affine: bool) {
+        let (simd, set) = (self.simd, self.task.cells);
+        let coordinates = set.mesh.coordinates().as_flattened();
+        if is_affine {
+            let (corners, mut jacobian) = (
+                self.gather::<D>(nodes, D + 1, coordinates, 3),
+                [[self.zero(); D]; D],
+            );
             for axis in 0..D {
-                jacobian[axis] = self.reference_gradient(row + axis, point);
-                if set.uses_position {
-                    self.write(self.origin(slot), axis, self.value(row + axis, point));
+                for r in 0..D {
+                    jacobian[axis][r] = corners[1 + r][axis];
                 }
             }
-            self.geometry[slot] = self.invert(&jacobian, self.weights[point]);
+            let Geometry { inverse, weight } = self.invert(&jacobian);
+            for point in 0..self.weights.len() {
+                let weight = simd.mul_f64s(weight, simd.splat_f64s(self.weights[point]));
+                self.geometry[first_slot + point] = Geometry { inverse, weight };
+            }
+            return;
         }
-        row += D;
-        for source in 0..self.task.sources.len() {
-            for channel in &set.channels {
-                let input = source * set.input_count + channel.input;
-                self.make_relative(row);
-                for point in 0..points {
-                    let slot = pack * points + point;
-                    let gradient = self.push_forward(
-                        &self.reference_gradient(row, point),
-                        &self.geometry[slot].inverse,
+        let positions = self.gather::<D>(nodes, N, coordinates, 3);
+        for point in 0..self.weights.len() {
+            let Geometry { inverse, weight } =
+                self.invert(&self.reference_gradients(&positions, point));
+            let weight = simd.mul_f64s(weight, simd.splat_f64s(self.weights[point]));
+            self.geometry[first_slot + point] = Geometry { inverse, weight };
+            if set.uses_position {
+                for axis in 0..D {
+                    self.write(
+                        self.origin(first_slot + point),
+                        axis,
+                        self.value(&positions, axis, point),
                     );
-                    let origin = self.origin(slot);
-                    for axis in 0..D {
-                        self.write(origin, input + 1 + axis, gradient[axis]);
-                    }
-                    if set.uses_values {
-                        self.write(origin, input, self.value(row, point));
-                    }
                 }
-                row += 1;
             }
         }
     }
 
+    /// Sets the inputs of `K` consecutive channels, from `first_input` on.
     #[inline(always)]
-    fn make_relative(&mut self, row: usize) {
-        let nodal = &mut self.nodal[row];
-        for a in 1..N {
-            nodal[a] = self.simd.sub_f64s(nodal[a], nodal[0]);
+    fn load_channels<const K: usize>(
+        &mut self,
+        first_slot: usize,
+        nodes: &Nodes<'_, N>,
+        values: &[f64],
+        stride: usize,
+        first_input: usize,
+    ) {
+        let nodal = self.gather::<K>(nodes, N, values, stride);
+        for point in 0..self.weights.len() {
+            let (origin, inverse) = (
+                self.origin(first_slot + point),
+                self.geometry[first_slot + point].inverse,
+            );
+            let reference = self.reference_gradients(&nodal, point);
+            for k in 0..K {
+                let gradient = self.push_forward(&reference[k], &inverse);
+                for axis in 0..D {
+                    self.write(origin, first_input + k * (1 + D) + 1 + axis, gradient[axis]);
+                }
+            }
+            if self.task.cells.uses_values {
+                for k in 0..K {
+                    self.write(
+                        origin,
+                        first_input + k * (1 + D),
+                        self.value(&nodal, k, point),
+                    );
+                }
+            }
         }
     }
 
+    /// `K` consecutive values at the first node, and their differences from it at the other nodes
+    /// up to `count`.
     #[inline(always)]
-    fn value(&self, row: usize, point: usize) -> S::f64s {
-        let (simd, nodal, shape) = (self.simd, &self.nodal[row], &self.shape_values[point]);
-        let mut value = nodal[0];
+    fn gather<const K: usize>(
+        &self,
+        nodes: &Nodes<'_, N>,
+        count: usize,
+        values: &[f64],
+        stride: usize,
+    ) -> [[S::f64s; K]; N] {
+        assert!((self.task.cells.mesh.coordinates().len() - 1) * stride + K <= values.len());
+        let mut nodal = [[self.zero(); K]; N];
+        for a in 0..count {
+            for k in 0..K {
+                let mut lanes = [0.0; MOST_LANES];
+                for lane in 0..S::F64_LANES {
+                    // SAFETY: the connectivity holds nodes of the mesh, and `values` reaches the last.
+                    lanes[lane] =
+                        unsafe { *values.get_unchecked(nodes[lane][a] as usize * stride + k) };
+                }
+                let value =
+                    bytemuck::pod_read_unaligned(bytemuck::cast_slice(&lanes[..S::F64_LANES]));
+                nodal[a][k] = if a == 0 {
+                    value
+                } else {
+                    self.simd.sub_f64s(value, nodal[0][k])
+                };
+            }
+        }
+        nodal
+    }
+
+    #[inline(always)]
+    fn value<const K: usize>(&self, nodal: &[[S::f64s; K]; N], k: usize, point: usize) -> S::f64s {
+        let (simd, shape) = (self.simd, &self.shape_values[point]);
+        let mut value = nodal[0][k];
         for a in 1..N {
-            value = simd.mul_add_e_f64s(nodal[a], simd.splat_f64s(shape[a]), value);
+            value = simd.mul_add_e_f64s(nodal[a][k], simd.splat_f64s(shape[a]), value);
         }
         value
     }
 
     #[inline(always)]
-    fn reference_gradient(&self, row: usize, point: usize) -> [S::f64s; D] {
-        let (simd, nodal, mut gradient) = (self.simd, &self.nodal[row], [self.zero(); D]);
-        if Self::IS_LINEAR_SIMPLEX {
-            gradient.copy_from_slice(&nodal[1..]);
-            return gradient;
-        }
-        let shape = &self.shape_gradients[point];
-        for r in 0..D {
-            gradient[r] = simd.mul_f64s(nodal[1], simd.splat_f64s(shape[1][r]));
-        }
-        for a in 2..N {
+    fn reference_gradients<const K: usize>(
+        &self,
+        nodal: &[[S::f64s; K]; N],
+        point: usize,
+    ) -> [[S::f64s; D]; K] {
+        let (simd, shape, mut gradients) = (
+            self.simd,
+            &self.shape_gradients[point],
+            [[self.zero(); D]; K],
+        );
+        for a in 1..N {
             for r in 0..D {
-                gradient[r] =
-                    simd.mul_add_e_f64s(nodal[a], simd.splat_f64s(shape[a][r]), gradient[r]);
+                if Self::varies(a, r) {
+                    for k in 0..K {
+                        gradients[k][r] = if Self::IS_LINEAR_SIMPLEX {
+                            nodal[a][k]
+                        } else {
+                            simd.mul_add_e_f64s(
+                                nodal[a][k],
+                                simd.splat_f64s(shape[a][r]),
+                                gradients[k][r],
+                            )
+                        };
+                    }
+                }
             }
         }
-        gradient
+        gradients
     }
 
-    /// Row `axis` of `jacobian` is the reference gradient of that coordinate.
+    /// Row `axis` of `jacobian` is the reference gradient of that coordinate. The weight is the
+    /// determinant alone.
     #[inline(always)]
-    fn invert(&self, jacobian: &[[S::f64s; D]; D], weight: f64) -> Geometry<S::f64s, D> {
+    fn invert(&self, jacobian: &[[S::f64s; D]; D]) -> Geometry<S::f64s, D> {
         let (simd, mut inverse) = (self.simd, [[self.zero(); D]; D]);
         for r in 0..D {
             for axis in 0..D {
@@ -180,7 +237,7 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
         }
         Geometry {
             inverse,
-            weight: simd.mul_f64s(determinant, simd.splat_f64s(weight)),
+            weight: determinant,
         }
     }
 }

@@ -27,6 +27,9 @@ use crate::expr::{Function, LANES, Register, Tape};
 use crate::mesh::{CellType, Mesh};
 use crate::plan::{MatrixSink, VectorSink};
 
+/// The corners that a quadratic tetrahedron's edge nodes lie between. A triangle has the first three.
+pub(super) const SIMPLEX_EDGES: [[usize; 2]; 6] = [[0, 1], [1, 2], [0, 2], [0, 3], [1, 3], [2, 3]];
+
 /// Cells of one type, and how their unknowns become a tape's inputs.
 #[derive(Debug)]
 pub(super) struct Cells {
@@ -35,6 +38,8 @@ pub(super) struct Cells {
     /// Nodes of the mesh.
     pub connectivity: Arc<[u32]>,
     pub channels: Vec<Channel>,
+    /// For quadratic simplices: whether each has its edge nodes at the midpoints.
+    pub is_straight: Vec<bool>,
     pub uses_position: bool,
     pub uses_values: bool,
     /// How far apart the inputs from the first and the second source vector are.
@@ -104,7 +109,6 @@ pub(super) struct Task<'a> {
 pub(super) struct Worker {
     prepared_for: Option<(u64, usize)>,
     frames: Vec<Register>,
-    nodal: Vec<Register>,
     geometry: Vec<Register>,
     gradients: Vec<Register>,
     element: Vec<Register>,
@@ -120,8 +124,6 @@ struct Round<'a, S: Simd, const N: usize, const D: usize> {
     shape_values: &'a [[f64; N]],
     shape_gradients: &'a [[[f64; D]; N]],
     frames: &'a mut [S::f64s],
-    /// For each pack: the coordinates, then each source's channels, each at all nodes.
-    nodal: &'a mut [[S::f64s; N]],
     geometry: &'a mut [Geometry<S::f64s, D>],
 }
 
@@ -175,7 +177,6 @@ impl Worker {
             cells,
             program,
             parameters,
-            sources,
             ..
         }: Task<'_>,
         lanes: usize,
@@ -200,10 +201,6 @@ impl Worker {
         self.frames
             .chunks_mut(program.tape.frame_len())
             .for_each(|frame| program.tape.prepare(frame, parameters));
-        reset(
-            &mut self.nodal,
-            packs * (dim * nodes + sources.len() * size),
-        );
         reset(&mut self.geometry, packs * points * (dim * dim + 1));
         reset(&mut self.gradients, points * nodes * dim);
         reset(
@@ -256,7 +253,6 @@ impl<const N: usize, const D: usize> pulp::WithSimd for Shaped<'_, '_, '_, N, D>
             shape_values: rule.values.as_chunks().0,
             shape_gradients: rule.gradients.as_chunks().0.as_chunks().0,
             frames: view(&mut worker.frames),
-            nodal: view(&mut worker.nodal),
             geometry: view(&mut worker.geometry),
         };
         let (element, size) = (
@@ -296,6 +292,22 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
     const SLOTS: usize = LANES / S::F64_LANES;
     /// Then the reference gradients are constants that the compiler should know.
     const IS_LINEAR_SIMPLEX: bool = N == D + 1;
+    const IS_QUADRATIC_SIMPLEX: bool = N == (D + 1) * (D + 2) / 2;
+
+    /// Whether node `a`'s shape function depends on reference coordinate `r` at all. On a simplex,
+    /// coordinate `r` is corner `r + 1`'s barycentric one, and corner 0's involves them all.
+    #[inline(always)]
+    fn varies(a: usize, r: usize) -> bool {
+        if !Self::IS_LINEAR_SIMPLEX && !Self::IS_QUADRATIC_SIMPLEX {
+            return true;
+        }
+        let [first, second] = if a <= D {
+            [a, a]
+        } else {
+            SIMPLEX_EDGES[a - D - 1]
+        };
+        first == 0 || first == r + 1 || second == r + 1
+    }
 
     /// The index in `frames` of a slot's part of register 0.
     #[inline(always)]

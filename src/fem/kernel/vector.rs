@@ -28,13 +28,14 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
                 let shape = &self.shape_gradients[point];
                 for r in 0..D {
                     let along = self.dot(&flux, &geometry.inverse[r]);
-                    if Self::IS_LINEAR_SIMPLEX {
-                        forces[1 + r] = simd.add_f64s(forces[1 + r], along);
-                        continue;
-                    }
                     for a in 1..N {
-                        forces[a] =
-                            simd.mul_add_e_f64s(along, simd.splat_f64s(shape[a][r]), forces[a]);
+                        if Self::varies(a, r) {
+                            forces[a] = if Self::IS_LINEAR_SIMPLEX {
+                                simd.add_f64s(forces[a], along)
+                            } else {
+                                simd.mul_add_e_f64s(along, simd.splat_f64s(shape[a][r]), forces[a])
+                            };
+                        }
                     }
                 }
             }

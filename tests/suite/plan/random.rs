@@ -127,7 +127,8 @@ impl Problem {
                         .collect::<Vec<_>>(),
                 );
             }
-        }).unwrap();
+        })
+        .unwrap();
         let count = map.sum(&mut [(); 3], |(), batch| batch.elements().len() as f64);
         assert_eq!(count, Ok(mine.len() as f64));
         let mut values = vec![f64::NAN; plan.sparsity().unwrap().value_count()];
