@@ -125,7 +125,7 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
         Ok(())
     })?;
 
-    let mut solution = solver.state()?;
+    let solution = solver.state()?;
     if let Some(path) = &arguments.output {
         solution.write_vtu(path)?;
     }

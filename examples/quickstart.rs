@@ -47,7 +47,7 @@ fn bend(world: &Comm) -> halofem::Result<()> {
         Ok(())
     })?;
 
-    let mut solution = solver.state()?;
+    let solution = solver.state()?;
     solution.write_vtu("bracket.vtu")?;
     let force = solution.reaction(u, "load")?;
     if world.rank() == 0 {

@@ -1,4 +1,17 @@
 //! Parallel assembly of sparse finite element systems for PETSc.
+//!
+//! - With elements of your own, you need [`comm`], [`plan`] and `petsc`.
+//! - With an energy, describe it in [`fem`], on a [`mesh`] and in the terms of [`expr`], and hand
+//!   it to `solve`.
+//!
+//! A parallel program starts with [`run`]. A function marked "Collective." must be called by every
+//! rank, in the same order everywhere.
+//!
+//! | Feature | Adds | Without it |
+//! |---|---|---|
+//! | `mpi` | ranks that are MPI processes | ranks are [threads](comm::Threads) |
+//! | `petsc` | the modules `petsc` and `solve` | matrices come out as `sprs` CSR |
+//! | `metis` | graph partitioning | a space-filling curve partitions |
 
 pub mod comm;
 pub mod error;

@@ -25,6 +25,7 @@
 
 mod assembler;
 mod constraints;
+mod evaluate;
 mod field;
 mod kernel;
 mod model;

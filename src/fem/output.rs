@@ -2,20 +2,19 @@
 
 use std::path::Path;
 
+use super::Assembler;
 use super::kernel::{Job, Program, Task};
 use super::model::Formula;
 use super::term::Support;
-use super::{Assembler, State};
 use crate::Result;
 
-impl State<'_> {
-    /// Writes the mesh, every field, every [output](super::Model::output) and each cell's rank to a
-    /// `.vtu` file, which appears whole or not at all. Collective.
-    pub fn write_vtu(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let mesh = self.assembler.mesh.clone();
+impl Assembler {
+    /// Collective.
+    pub(super) fn write_vtu(&mut self, path: &Path) -> Result<()> {
+        let mesh = self.mesh.clone();
         let cell_count: usize = mesh.blocks().iter().map(|block| block.len()).sum();
         let mut arrays: Vec<(String, usize, Vec<f64>)> = Vec::new();
-        for (name, formula) in self.assembler.outputs.clone() {
+        for (name, formula) in self.outputs.clone() {
             let width = formula.function.output_count();
             let index = arrays
                 .iter()
@@ -26,12 +25,12 @@ impl State<'_> {
                 });
             self.set_cell_means(&formula, &mut arrays[index].2)?;
         }
-        let Assembler {
+        let Self {
             names,
             whole,
             unknowns,
             ..
-        } = &*self.assembler;
+        } = &*self;
         let mut file = mesh.vtu();
         for (field, layout) in names.fields.iter().zip(whole.layout().fields()) {
             file = file.point_data(&field.name, layout.components(), &unknowns[layout.range()]);
@@ -46,8 +45,8 @@ impl State<'_> {
 
     /// `means` covers this rank's cells, block after block.
     fn set_cell_means(&mut self, formula: &Formula, means: &mut [f64]) -> Result<()> {
-        let epoch = self.next_epoch();
-        let Assembler {
+        let epoch = self.begin_pass();
+        let Self {
             mesh,
             names,
             whole,
@@ -55,7 +54,7 @@ impl State<'_> {
             parameters,
             unknowns,
             ..
-        } = &mut *self.assembler;
+        } = self;
         let program = Program::new(&formula.function, names.input_count())?;
         let (width, mut first) = (program.output_count(), 0);
         for support in Support::of(formula, mesh, names, whole.layout().fields())? {

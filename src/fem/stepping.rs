@@ -83,17 +83,12 @@ impl Assembler {
     ) -> Result<()> {
         self.at(x)?;
         self.direction.copy_from_slice(&self.unknowns);
-        let mut state = self.at_snapshot(from)?;
-        let Assembler {
-            direction,
-            unknowns,
-            ..
-        } = &mut *state.assembler;
-        direction
+        self.at_snapshot(from)?;
+        self.direction
             .iter_mut()
-            .zip(&*unknowns)
+            .zip(&self.unknowns)
             .for_each(|(new, old)| *new -= old);
-        state.product_with_local_direction(change)
+        self.product(change)
     }
 
     pub(crate) fn named_parameters(&self) -> Vec<(String, f64)> {
@@ -152,22 +147,23 @@ impl Assembler {
 
 impl State<'_> {
     /// The lowest of this rank's cells that spoilt the vector just assembled.
-    pub(crate) fn spoiling_cell(&mut self) -> Option<u64> {
-        let is_finite = self
-            .assembler
+    pub(crate) fn spoiling_cell(&self) -> Option<u64> {
+        let mut assembler = self.assembler.borrow_mut();
+        let is_finite = assembler
             .forces
             .iter()
             .fold(true, |all, force| all & force.is_finite());
         if is_finite {
             None
         } else {
-            self.lowest_bad_cell()
+            assembler.lowest_bad_cell()
         }
     }
 
     /// The largest magnitude among this rank's unknowns.
     pub(crate) fn largest_unknown(&self) -> f64 {
         self.assembler
+            .borrow()
             .unknowns
             .iter()
             .fold(0.0, |largest, value| value.abs().max(largest))

@@ -19,12 +19,12 @@
 //! use halofem::plan::{ExchangePlan, Layout, Plan};
 //!
 //! // Two bar elements, one on each rank, that share node 20.
-//! let sums = Threads::new(2).run(|comm| {
+//! let sums = Threads::new(2).run(|comm| -> halofem::Result<_> {
 //!     let layout = Layout::from_ids(comm, [&[10, 20], &[20, 30]][comm.rank()])?;
 //!     let plan = ExchangePlan::new(&layout, None)?;
 //!     let mut owned = vec![0.0; plan.owned_len()];
 //!     plan.reverse_add(&[0.5, 0.5], &mut owned)?;
-//!     halofem::Result::Ok(owned)
+//!     Ok(owned)
 //! });
 //! assert_eq!(sums, [Ok(vec![0.5, 1.0]), Ok(vec![0.5])]);
 //! ```

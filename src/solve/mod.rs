@@ -141,7 +141,7 @@ impl Solver {
         parameter: Parameter,
         range: RangeInclusive<f64>,
         steps: usize,
-        mut on_step: impl FnMut(&mut Step<'_>) -> Result<()>,
+        mut on_step: impl FnMut(&Step<'_>) -> Result<()>,
     ) -> Result<Report> {
         if steps == 0 {
             return Err(ModelError::NoSteps.into());
@@ -154,7 +154,7 @@ impl Solver {
             let report = self.solve()?;
             total.include(&report);
             let patience = Watchdog::PATIENCE + report.time;
-            let outcome = on_step(&mut Step {
+            let outcome = on_step(&Step {
                 state: self.state()?,
                 number,
                 steps,
@@ -204,6 +204,7 @@ impl Solver {
             energy,
             newton_iterations: predicted.newton_iterations + corrected.newton_iterations,
             krylov_iterations: predicted.krylov_iterations + corrected.krylov_iterations,
+            rejected_trials: corrected.rejected_trials,
             residual_norms: std::iter::once(load)
                 .chain(corrected.residual_norms)
                 .collect(),

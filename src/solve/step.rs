@@ -1,6 +1,6 @@
 //! What a solve reports.
 
-use std::ops::{Deref, DerefMut};
+use std::ops::Deref;
 use std::time::Duration;
 
 use crate::fem::State;
@@ -15,6 +15,8 @@ pub struct Report {
     pub newton_iterations: usize,
     /// Iterations of all the linear solves.
     pub krylov_iterations: usize,
+    /// Trial steps that the line search shortened because they were not finite.
+    pub rejected_trials: usize,
     /// For the last solve: the norm of the linearised residual that the predictor starts from,
     /// then the residual norm after the predictor and after each later iteration.
     pub residual_norms: Vec<f64>,
@@ -29,6 +31,7 @@ impl Report {
         *self = Self {
             newton_iterations: self.newton_iterations + later.newton_iterations,
             krylov_iterations: self.krylov_iterations + later.krylov_iterations,
+            rejected_trials: self.rejected_trials + later.rejected_trials,
             time: self.time + later.time,
             assembly_time: self.assembly_time + later.assembly_time,
             ..later.clone()
@@ -69,12 +72,6 @@ impl<'a> Deref for Step<'a> {
 
     fn deref(&self) -> &State<'a> {
         &self.state
-    }
-}
-
-impl DerefMut for Step<'_> {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.state
     }
 }
 

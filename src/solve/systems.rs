@@ -32,7 +32,7 @@ impl Log {
         result
     }
 
-    fn residual(&mut self, state: &mut State<'_>, f: &mut [f64]) -> Result<()> {
+    fn residual(&mut self, state: &State<'_>, f: &mut [f64]) -> Result<()> {
         state.residual(f)?;
         self.bad_cell = self
             .bad_cell
@@ -50,7 +50,7 @@ pub(super) struct Equilibrium<'a> {
 impl NonlinearSystem for Equilibrium<'_> {
     fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
         self.log
-            .timed(|log| log.residual(&mut self.assembler.at(x)?, f))
+            .timed(|log| log.residual(&self.assembler.at(x)?, f))
     }
 
     fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()> {
@@ -79,8 +79,8 @@ impl<'a> Predictor<'a> {
     ) -> Result<Self> {
         let mut residual = vec![0.0; about.free.len()];
         log.timed(|log| {
-            let mut state = assembler.at_snapshot(about)?;
-            log.residual(&mut state, &mut residual)?;
+            let state = assembler.at_snapshot(about)?;
+            log.residual(&state, &mut residual)?;
             matrix.assemble(|values| state.hessian(values))
         })?;
         Ok(Self {

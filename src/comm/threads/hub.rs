@@ -46,6 +46,9 @@ enum Progress {
     Done(Result<()>),
 }
 
+/// A rank that has entered a collective, its ticket and its call.
+type Attendee = (usize, u64, Call);
+
 #[derive(Default)]
 struct Rank {
     inbox: VecDeque<Message>,
@@ -58,8 +61,8 @@ struct Rank {
 #[derive(Default)]
 struct State {
     ranks: Vec<Rank>,
-    /// By context and sequence number: each arrival's rank, ticket and call.
-    meetings: FxHashMap<(u64, u64), Vec<(usize, u64, Call)>>,
+    /// By context and sequence number.
+    meetings: FxHashMap<(u64, u64), Vec<Attendee>>,
     next_ticket: u64,
     /// Threads that have not ended and are not blocked.
     running: usize,

@@ -83,11 +83,8 @@ impl Call {
             }
             Self::Collective(Collective::AllGather { send, pieces, .. }) => {
                 // SAFETY: the caller's promise that the buffers are valid.
-                format!(
-                    "{name} of {:?} {:?}",
-                    unsafe { integers(pieces.counts) },
-                    send.kind
-                )
+                let counts = unsafe { integers(pieces.counts) };
+                format!("{name} of {counts:?} {:?}", send.kind)
             }
         }
     }

@@ -1,1 +1,78 @@
+//! The kernels at vector widths that this processor may not have.
 
+use super::*;
+use crate::comm::Comm;
+use crate::fem::{Assembler, Model, Region};
+use crate::mesh::{MeshData, Partition};
+use crate::plan::{Plan, PlanKind};
+
+/// The residual followed by the matrix values.
+fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<f64> {
+    let (mut residual, mut values) = (
+        x.to_vec(),
+        vec![0.0; assembler.plan.sparsity().unwrap().value_count()],
+    );
+    assembler.at(x).unwrap();
+    let Assembler {
+        terms,
+        map,
+        unknowns,
+        forces,
+        ..
+    } = assembler;
+    let (term, sources, workers) = (&terms[0], [unknowns.as_slice()], &mut [Worker::default()]);
+    let task = |key, program| Task {
+        key: (key, 0),
+        cells: &term.support.cells,
+        program,
+        parameters: &[],
+        sources: &sources,
+    };
+    map.assemble_vector(forces, &mut residual, workers, |worker, batch, sink| {
+        worker.run_with(
+            simd,
+            task(0, &term.residual),
+            batch.elements(),
+            Job::Vector(sink),
+        );
+    })
+    .unwrap();
+    map.assemble_matrix(&mut values, workers, |worker, batch, sink| {
+        worker.run_with(
+            simd,
+            task(1, &term.hessian),
+            batch.elements(),
+            Job::Matrix(sink),
+        );
+    })
+    .unwrap();
+    [residual, values].concat()
+}
+
+#[test]
+fn eight_lanes_agree_with_one() {
+    for cell_type in [
+        CellType::Tet4,
+        CellType::Tet10,
+        CellType::Hex8,
+        CellType::Hex27,
+    ] {
+        let grid = || MeshData::grid(cell_type, &[3, 3, 1], &[1.0, 2.0, 0.5]);
+        let mut model =
+            Model::<3>::new(&Mesh::distribute(&Comm::serial(), grid, Partition::curve()).unwrap())
+                .unwrap();
+        let u = model.vector_field("u");
+        model
+            .energy(Region::All, |p| {
+                (p.grad(u).determinant() + p.value(u).dot(p.position())).exp()
+            })
+            .unwrap();
+        let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
+        let x: Vec<_> = (0..assembler.plan.owned_len())
+            .map(|i| 0.03 * (i as f64).sin())
+            .collect();
+        let one = assemble_with(pulp::Scalar, &mut assembler, &x);
+        let eight = assemble_with(pulp::Scalar512b, &mut assembler, &x);
+        approx::assert_abs_diff_eq!(one.as_slice(), eight.as_slice(), epsilon = 1e-14);
+    }
+}

@@ -8,5 +8,5 @@ mod gmsh;
 mod grids;
 mod groups;
 mod shapes;
-mod support;
-mod vtu;
+pub mod support;
+pub mod vtu;

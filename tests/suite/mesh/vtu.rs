@@ -11,7 +11,7 @@ use super::support::*;
 use crate::launch::{on_both, on_threads};
 
 /// Decodes the array of this name.
-fn array<T: Pod>(xml: &str, name: &str) -> Vec<T> {
+pub fn array<T: Pod>(xml: &str, name: &str) -> Vec<T> {
     let (_, rest) = xml.split_once(&format!(r#" Name="{name}""#)).expect(name);
     let text = rest.lines().nth(1).unwrap();
     let decode = |text: &str| BASE64_STANDARD.decode(text).unwrap();
@@ -39,7 +39,7 @@ fn written(vtu: Vtu) -> Option<String> {
     std::fs::read_to_string(path).ok()
 }
 
-fn names_in(folder: &Path) -> Vec<String> {
+pub fn names_in(folder: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).unwrap();
     entries
         .map(|entry| entry.unwrap().file_name().into_string().unwrap())

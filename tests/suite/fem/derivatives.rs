@@ -1,0 +1,126 @@
+//! The residual, the Hessian and its product against differences of the energy.
+
+use halofem::comm::{Comm, Op};
+use halofem::fem::{Assembler, Model, Region};
+use halofem::mesh::{CellType, Mesh, Partition};
+use halofem::plan::{Plan, PlanKind};
+
+use super::{PLANE_CELLS, SOLID_CELLS, neo_hookean, unit_box};
+use crate::launch::on_threads;
+use crate::plan::PLANS;
+
+/// Three fields that are coupled by value and by gradient, on curved cells, with rollers.
+fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> Assembler {
+    let bend = |[x, y, z]: [f64; 3]| {
+        [
+            x + 0.1 * y * y,
+            y + 0.1 * x * (x + z),
+            z * (1.0 + 0.2 * x * y),
+        ]
+    };
+    let data = || {
+        unit_box(cell_type, 2)?
+            .map_coordinates(bend)
+            .with_cell_group("some", [0, 3])
+    };
+    let mut model =
+        Model::<D>::new(&Mesh::distribute(comm, data, Partition::curve()).unwrap()).unwrap();
+    let (heat, u, damage) = (
+        model.scalar_field("heat"),
+        model.vector_field("u"),
+        model.scalar_field("damage"),
+    );
+    let t = model.parameter("t");
+    model
+        .energy(Region::All, |p| {
+            neo_hookean(p.grad(u), 1.0, 1.5) * (p.value(heat) * p.parameter(t)).exp()
+        })
+        .unwrap();
+    model
+        .energy(Region::All, |p| {
+            (p.grad(heat).dot(p.value(u) + p.position()) + p.value(damage)).cos()
+        })
+        .unwrap();
+    model
+        .energy("some", |p| {
+            p.grad(damage).norm_squared() * (1.0 + p.value(u.component(1)))
+        })
+        .unwrap();
+    model.fix(u.component(1), "xmin", 0.01 * t).unwrap();
+    model
+        .fix_with(heat, "ymax", |p| 0.1 * p.position()[0])
+        .unwrap();
+    let mut assembler = Assembler::new(&model, plan).unwrap();
+    assembler.set_parameter(t, 0.7).unwrap();
+    assembler
+}
+
+fn check(mut assembler: Assembler, what: &str) {
+    const STEP: f64 = 1e-6;
+    let plan = assembler.plan().clone();
+    let wave = |rate: f64, size: f64| {
+        plan.owned_range()
+            .map(|i| size * (rate * i as f64).sin())
+            .collect::<Vec<_>>()
+    };
+    let (x, v, zeros) = (wave(1.3, 0.01), wave(0.7, 1.0), wave(0.0, 0.0));
+    let moved = |by: f64| {
+        x.iter()
+            .zip(&v)
+            .map(|(x, v)| x + by * v)
+            .collect::<Vec<_>>()
+    };
+    let mut evaluate = |x: &[f64]| {
+        let (state, mut residual) = (assembler.at(x).unwrap(), zeros.clone());
+        state.residual(&mut residual).unwrap();
+        (state.energy().unwrap(), residual)
+    };
+    let ((_, residual), ahead, behind) = (
+        evaluate(&x),
+        evaluate(&moved(STEP)),
+        evaluate(&moved(-STEP)),
+    );
+    let slope = plan
+        .comm()
+        .all_reduce_value(
+            residual.iter().zip(&v).map(|(r, v)| r * v).sum::<f64>(),
+            Op::Sum,
+        )
+        .unwrap();
+    assert!(
+        (slope - (ahead.0 - behind.0) / (2.0 * STEP)).abs() < 1e-8,
+        "the residual of {what}"
+    );
+
+    let (state, mut product) = (assembler.at(&x).unwrap(), zeros);
+    let mut values = vec![f64::NAN; plan.sparsity().unwrap().value_count()];
+    state.hessian_product(&v, &mut product).unwrap();
+    state.hessian(&mut values).unwrap();
+    let (matrix, whole_v) = (
+        plan.owned_matrix(&values).unwrap(),
+        plan.comm().all_gather_vec(&v).unwrap(),
+    );
+    for (i, row) in matrix.outer_iterator().enumerate() {
+        assert!(
+            (product[i] - (ahead.1[i] - behind.1[i]) / (2.0 * STEP)).abs() < 1e-7,
+            "the product of {what}"
+        );
+        let by_matrix: f64 = row.iter().map(|(j, value)| value * whole_v[j]).sum();
+        assert!(
+            (product[i] - by_matrix).abs() < 1e-12,
+            "the Hessian of {what}"
+        );
+    }
+}
+
+#[test]
+fn derivatives_match_differences_on_every_cell_type() {
+    on_threads(&[1, 3], |comm| {
+        for plan in PLANS {
+            for (plane, solid) in PLANE_CELLS.into_iter().zip(SOLID_CELLS) {
+                check(coupled::<2>(comm, plane, plan), &format!("{plane}, {plan}"));
+                check(coupled::<3>(comm, solid, plan), &format!("{solid}, {plan}"));
+            }
+        }
+    });
+}

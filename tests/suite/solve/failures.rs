@@ -1,0 +1,146 @@
+use approx::assert_abs_diff_eq;
+use halofem::Error;
+use halofem::comm::Comm;
+use halofem::error::ModelError;
+use halofem::fem::{Model, Parameter, Point, Region, VectorField};
+use halofem::mesh::{CellType, Mesh, MeshData, Partition};
+use halofem::plan::PlanKind;
+use halofem::solve::Solver;
+
+use super::rank_counts;
+use crate::fem::faults::cause;
+use crate::fem::neo_hookean;
+use crate::launch::on_mpi;
+use crate::plan::PLANS;
+
+/// Four unit squares in a row, of which the last is soft, squeezed along the row.
+fn bar(comm: &Comm) -> (Model<2>, VectorField<2>) {
+    let data = || {
+        MeshData::grid(CellType::Quad4, &[4, 1], &[4.0, 1.0])?
+            .with_cell_group("stiff", 0..3)?
+            .with_cell_group("soft", [3])
+    };
+    let by_cell = Partition::by_centre(|[x, ..]| x as usize % comm.size());
+    let mut model = Model::new(&Mesh::distribute(comm, data, by_cell).unwrap()).unwrap();
+    let u = model.vector_field("u");
+    model
+        .energy("stiff", |p| neo_hookean(p.grad(u), 100.0, 0.0))
+        .unwrap();
+    model.fix(u.component(0), "xmin", 0.0).unwrap();
+    model.fix(u.component(1), "all", 0.0).unwrap();
+    (model, u)
+}
+
+fn squeezed(comm: &Comm, plan: PlanKind) -> (Solver, VectorField<2>, Parameter) {
+    let (mut model, u) = bar(comm);
+    let squeeze = model.parameter("squeeze");
+    model
+        .energy("soft", |p| neo_hookean(p.grad(u), 1.0, 0.0))
+        .unwrap();
+    model.fix(u.component(0), "xmax", -squeeze).unwrap();
+    (Solver::with_plan(&model, plan).unwrap(), u, squeeze)
+}
+
+/// The stretch s of a cell under a force, from μ (s - 1/s) = force.
+fn stretch(mu: f64, force: f64) -> f64 {
+    force / (2.0 * mu) + (force / (2.0 * mu)).hypot(1.0)
+}
+
+#[test]
+fn a_step_that_inverts_the_last_cell_names_it_and_loses_nothing() {
+    on_mpi(rank_counts(), |comm| {
+        for plan in PLANS {
+            let (mut solver, u, squeeze) = squeezed(comm, plan);
+            let energy = solver
+                .ramp(squeeze, 0.0..=0.1, 1, |_| Ok(()))
+                .unwrap()
+                .energy;
+            let error = cause(solver.ramp(squeeze, 0.1..=1.2, 1, |_| Ok(())));
+            assert!(
+                matches!(error, ModelError::SolveFailed { cell: Some(3), .. }),
+                "{error}"
+            );
+            assert!(
+                error
+                    .to_string()
+                    .starts_with("at squeeze = 1.2, the solve did not converge"),
+                "{error}"
+            );
+            assert_eq!(solver.state().unwrap().energy(), Ok(energy));
+
+            solver.ramp(squeeze, 0.1..=1.2, 20, |_| Ok(())).unwrap();
+            let force = solver.state().unwrap().reaction(u, "xmax").unwrap()[0];
+            assert_abs_diff_eq!(
+                3.0 * stretch(100.0, force) + stretch(1.0, force),
+                2.8,
+                epsilon = 1e-9
+            );
+        }
+    });
+}
+
+#[test]
+fn a_newton_step_that_inverts_the_last_cell_is_shortened() {
+    on_mpi(rank_counts(), |comm| {
+        for plan in PLANS {
+            // The wall holds up the predictor, which starts inside it. The next step, outside,
+            // meets the whole load with a soft cell and overshoots zero length.
+            let (mut model, u) = bar(comm);
+            let density = |p: &Point<2>| {
+                let strain = p.grad(u)[(0, 0)];
+                neo_hookean(p.grad(u), 1.0, 0.0)
+                    + 6.0 * strain
+                    + 100.0 * (strain + 0.01).max(0.0).powi(2)
+            };
+            model.energy("soft", density).unwrap();
+            let report = Solver::with_plan(&model, plan).unwrap().solve().unwrap();
+            assert!(report.rejected_trials > 0);
+            let s = stretch(1.0, -6.0);
+            assert_abs_diff_eq!(
+                report.energy,
+                (s * s - 1.0) / 2.0 - s.ln() + 6.0 * (s - 1.0),
+                epsilon = 1e-9
+            );
+        }
+    });
+}
+
+#[test]
+fn one_ranks_error_in_the_callback_ends_the_ramp_on_all() {
+    on_mpi(&[3], |comm| {
+        let (mut solver, _, squeeze) = squeezed(comm, PlanKind::Exchange);
+        let full = |step: &halofem::solve::Step| {
+            if (comm.rank(), step.number()) == (2, 2) {
+                Err(Error::other("disk full"))
+            } else {
+                Ok(())
+            }
+        };
+        assert_eq!(
+            solver.ramp(squeeze, 0.0..=0.1, 3, full),
+            Err(Error::other("disk full"))
+        );
+        assert_eq!(
+            cause(solver.ramp(squeeze, 0.0..=0.1, 0, |_| Ok(()))),
+            ModelError::NoSteps
+        );
+    });
+}
+
+#[test]
+fn cells_without_a_material_are_reported() {
+    on_mpi(rank_counts(), |comm| {
+        assert_eq!(
+            cause(Solver::new(&bar(comm).0)),
+            ModelError::NoEnergy {
+                field: "u".into(),
+                node: 4
+            }
+        );
+        let (mut model, u) = bar(comm);
+        model
+            .energy(Region::All, |p| p.value(u).norm_squared())
+            .unwrap();
+        assert!(Solver::new(&model).is_ok());
+    });
+}
