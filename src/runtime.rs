@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use crate::Result;
-use crate::comm::Comm;
+use crate::comm::{Comm, Registration};
 #[cfg(feature = "mpi")]
 use crate::comm::{Session, Watchdog};
 
@@ -34,6 +34,7 @@ pub fn init() -> Result<World> {
 #[derive(Clone, Debug, Default)]
 pub struct Runtime {
     threads: Option<usize>,
+    mpi_from_any_thread: bool,
     #[cfg(feature = "petsc")]
     petsc_options: Vec<(String, String)>,
 }
@@ -52,6 +53,14 @@ impl Runtime {
         self
     }
 
+    /// Asks for `MPI_THREAD_MULTIPLE`, so that any thread, such as a stream's, may communicate.
+    /// [`Comm::is_thread_safe`] tells whether MPI gave it. It makes some MPIs slower.
+    #[must_use]
+    pub fn mpi_from_any_thread(mut self) -> Self {
+        self.mpi_from_any_thread = true;
+        self
+    }
+
     /// Sets a PETSc option, such as `("-pc_type", "gamg")`, unless the command line sets it too.
     /// A switch takes the empty value.
     #[cfg(feature = "petsc")]
@@ -64,7 +73,7 @@ impl Runtime {
     /// Starts MPI and PETSc, which end when the [`World`] is dropped. Collective.
     #[cfg(feature = "mpi")]
     pub fn init(self) -> Result<World> {
-        let session = Session::start()?;
+        let session = Session::start(self.mpi_from_any_thread)?;
         let comm = session.world()?;
         let fair_share = cores_per_rank(&session.machine()?)?;
         self.start_threads(Some(fair_share));
@@ -72,6 +81,7 @@ impl Runtime {
         Ok(World {
             #[cfg(feature = "petsc")]
             _petsc: crate::petsc::Session::start(&comm, &watchdog, &self.petsc_options)?,
+            _registration: Registration::for_process(&comm),
             watchdog,
             comm,
             _session: session,
@@ -82,8 +92,10 @@ impl Runtime {
     #[cfg(not(feature = "mpi"))]
     pub fn init(self) -> Result<World> {
         self.start_threads(None);
+        let comm = Comm::serial();
         Ok(World {
-            comm: Comm::serial(),
+            _registration: Registration::for_process(&comm),
+            comm,
         })
     }
 
@@ -144,6 +156,7 @@ pub struct World {
     /// First, so that it ends while the communicators of its objects can still be released.
     #[cfg(feature = "petsc")]
     _petsc: crate::petsc::Session,
+    _registration: Registration,
     comm: Comm,
     #[cfg(feature = "mpi")]
     watchdog: Watchdog,

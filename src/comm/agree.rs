@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::backend::Collective;
+use super::signature::Signature;
 use super::{Comm, Op};
 use crate::error::CommError;
 use crate::{Error, Result};
@@ -20,6 +22,27 @@ impl Comm {
         };
         let first = self.all_reduce_value(own, Op::Min)?;
         self.share_failure(result, first)
+    }
+
+    /// Like [`Self::agree`], and a mismatch if the ranks differ on `what`, checking or not. Collective.
+    pub(crate) fn confirm(&self, what: &str, local: Result<()>) -> Result<()> {
+        let signature = Signature {
+            fault: local.err(),
+            ..Signature::new(what.into())
+        };
+        // SAFETY: there are no buffers.
+        unsafe {
+            self.backend
+                .collective(Collective::Barrier, Some(signature))
+        }
+    }
+
+    pub(super) fn confirm_if_checking(&self, what: &str) -> Result<()> {
+        if self.is_checking() {
+            self.confirm(what, Ok(()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The second half of [`Self::agree`], once all know the first rank that failed, if any did.
@@ -41,9 +64,9 @@ impl Comm {
             _ => Vec::new(),
         };
         let mut length = [bytes.len()];
-        self.broadcast(&mut length, root)?;
+        self.broadcast(&mut length).root(root).run()?;
         bytes.resize(length[0], 0);
-        self.broadcast(&mut bytes, root)?;
+        self.broadcast(&mut bytes).root(root).run()?;
         postcard::from_bytes(&bytes).map_err(|cause| CommError::Encoding(cause.to_string()).into())
     }
 }

@@ -1,9 +1,13 @@
-//! What a back end must do. Buffers are untyped here; checking and packing happen above.
+//! What a back end must do. Buffers are untyped and contiguous here: axes and packing are above.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::element::{Element, Kind, Op};
+use super::element::{Element, Kind};
+use super::operator::Operator;
+use super::signature::Signature;
+use super::{SendMode, Status};
 use crate::Result;
 
 /// Contiguous elements that an operation reads or writes until it completes.
@@ -11,7 +15,7 @@ use crate::Result;
 pub(super) struct Buffer {
     pub address: *mut u8,
     pub count: usize,
-    pub kind: Kind,
+    pub kind: &'static Kind,
 }
 
 // SAFETY: only an address. Whoever starts an operation promises exclusive use until it completes.
@@ -36,82 +40,189 @@ impl Buffer {
     }
 
     pub fn byte_count(self) -> usize {
-        self.count * self.kind.bytes()
+        self.count * self.kind.bytes
     }
 
-    /// The `count` elements from `start` on.
-    pub fn part(self, start: usize, count: usize) -> Self {
-        assert!(start + count <= self.count);
+    pub fn part(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.count);
         Self {
-            address: self.address.wrapping_add(start * self.kind.bytes()),
-            count,
+            address: self.address.wrapping_add(range.start * self.kind.bytes),
+            count: range.len(),
             ..self
         }
     }
+
+    /// # Safety
+    /// The buffer must be readable, and unchanged while the slice lives.
+    pub unsafe fn bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.address, self.byte_count()) }
+    }
+
+    /// Fills the front.
+    ///
+    /// # Safety
+    /// The buffer must be writable, and apart from `bytes`.
+    pub unsafe fn write(self, bytes: &[u8]) {
+        assert!(bytes.len() <= self.byte_count());
+        // SAFETY: the caller's promise, and the bytes fit.
+        unsafe {
+            self.address
+                .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
+        };
+    }
 }
 
-/// Where each rank's piece lies in a buffer: two arrays of one `i32` a rank.
-#[derive(Clone, Copy, Debug)]
+/// A buffer with one piece for each rank. What lies between the pieces is not touched.
+#[derive(Clone, Debug)]
 pub(super) struct Pieces {
-    pub counts: Buffer,
-    pub starts: Buffer,
+    pub buffer: Buffer,
+    pub ranges: Arc<Ranges>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ranges {
+    pub(super) list: Vec<Range<usize>>,
+    /// Counts and starts as MPI takes them, kept for a caller who uses the same ranges again.
+    #[cfg(feature = "mpi")]
+    pub(super) narrow: std::sync::OnceLock<[Vec<i32>; 2]>,
+}
+
+impl Ranges {
+    pub(super) fn new(list: Vec<Range<usize>>) -> Arc<Self> {
+        Arc::new(Self {
+            list,
+            #[cfg(feature = "mpi")]
+            narrow: std::sync::OnceLock::new(),
+        })
+    }
+
+    /// Pieces of these lengths, one after another.
+    pub fn consecutive(lengths: impl IntoIterator<Item = usize>) -> Arc<Self> {
+        Self::new(
+            lengths
+                .into_iter()
+                .scan(0, |end, len| Some(std::mem::replace(end, *end + len)..*end))
+                .collect(),
+        )
+    }
+}
+
+impl Pieces {
+    pub fn piece(&self, rank: usize) -> Buffer {
+        self.buffer.part(self.ranges.list[rank].clone())
+    }
 }
 
 /// Who gets which part of a reduction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reach {
+    Root(usize),
     All,
-    /// Each rank gets the lower ranks combined; rank 0 gets nothing.
+    Scan,
+    /// Rank 0 may get anything.
     ExclusiveScan,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// In the equal forms, the long buffer holds one piece for each rank. Where only the root has a
+/// buffer, the others give an empty one.
+#[derive(Clone)]
 pub(super) enum Collective {
     Barrier,
     Broadcast {
         data: Buffer,
         root: usize,
     },
+    /// Without `send`, the input is in `receive`.
     Reduce {
-        send: Buffer,
+        send: Option<Buffer>,
         receive: Buffer,
-        op: Op,
+        operator: Operator,
         reach: Reach,
     },
-    AllGather {
+    /// The pieces are consecutive.
+    ReduceScatter {
+        send: Pieces,
+        receive: Buffer,
+        operator: Operator,
+    },
+    /// To all ranks, if there is no root.
+    Gather {
         send: Buffer,
         receive: Buffer,
-        pieces: Pieces,
+        root: Option<usize>,
     },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum SendMode {
-    Standard,
-    /// Completes only once the matching receive has begun.
-    Synchronous,
+    Scatter {
+        send: Buffer,
+        receive: Buffer,
+        root: usize,
+    },
+    AllToAll {
+        send: Buffer,
+        receive: Buffer,
+    },
+    /// The pieces are consecutive, or else span less than 2 GiB.
+    AllGatherVarying {
+        send: Buffer,
+        receive: Pieces,
+    },
+    /// Any piece from any rank to any other. The other varying forms are cases of it.
+    Exchange {
+        send: Pieces,
+        receive: Pieces,
+    },
 }
 
 /// An operation in flight. Its meaning is the back end's own.
 #[derive(Debug)]
-pub(crate) struct Ticket(pub(super) u64);
+pub(crate) struct Ticket {
+    pub(super) id: u64,
+    #[cfg(feature = "mpi")]
+    pub(super) details: super::mpi::Details,
+}
 
-/// A message that is waiting to be received.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Arrival {
-    pub from: usize,
-    pub bytes: usize,
+impl Ticket {
+    pub(super) fn new(id: u64) -> Self {
+        Self {
+            id,
+            #[cfg(feature = "mpi")]
+            details: Default::default(),
+        }
+    }
+}
+
+/// Which messages a receive or a probe takes. `None` is any.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Filter {
+    pub from: Option<usize>,
+    pub tag: Option<i32>,
+}
+
+/// What a new communicator inherits, unless told otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Settings {
+    pub is_checking: bool,
+    /// The largest count to pass to one MPI call.
+    pub count_limit: usize,
 }
 
 /// One rank's end of a communicator.
 ///
 /// The unsafe methods share one contract: every buffer stays valid, and is touched by nobody else,
-/// until the call returns or, where it gives a ticket, until that ticket has completed or failed.
+/// until the call returns or, where it gives a ticket, until that ticket has completed or failed. A
+/// ticket that has done either is not used again.
+///
+/// A collective with a signature goes ahead only if all ranks' signatures match.
 pub(super) trait Backend: Any + Send + Sync {
     fn rank(&self) -> usize;
     fn size(&self) -> usize;
-    fn duplicate(&self) -> Result<Arc<dyn Backend>>;
+    fn settings(&self) -> Settings;
+    fn is_thread_safe(&self) -> bool;
+    fn reduces_in_place(&self) -> bool;
+
+    fn duplicate(&self, settings: Settings) -> Result<Arc<dyn Backend>>;
     fn split(&self, colour: u32, key: i32) -> Result<Arc<dyn Backend>>;
+    fn alone(&self) -> Result<Arc<dyn Backend>>;
 
     unsafe fn start_send(
         &self,
@@ -120,17 +231,27 @@ pub(super) trait Backend: Any + Send + Sync {
         tag: i32,
         mode: SendMode,
     ) -> Result<Ticket>;
-    unsafe fn start_receive(&self, data: Buffer, from: usize, tag: i32) -> Result<Ticket>;
-    unsafe fn start_collective(&self, call: Collective) -> Result<Ticket>;
+    unsafe fn start_receive(&self, data: Buffer, filter: Filter) -> Result<Ticket>;
+    unsafe fn start_collective(
+        &self,
+        call: Collective,
+        signature: Option<Signature>,
+    ) -> Result<Ticket>;
 
-    unsafe fn collective(&self, call: Collective) -> Result<()> {
+    unsafe fn collective(&self, call: Collective, signature: Option<Signature>) -> Result<()> {
         // SAFETY: the caller's promise lasts until this returns, which is after the wait.
-        self.wait(unsafe { self.start_collective(call) }?)
+        self.wait(&mut unsafe { self.start_collective(call, signature) }?)
+            .map(drop)
     }
 
-    fn wait(&self, ticket: Ticket) -> Result<()>;
+    /// The status means something for a receive only.
+    fn wait(&self, ticket: &mut Ticket) -> Result<Status>;
+    fn test(&self, ticket: &mut Ticket) -> Result<Option<Status>>;
+    /// Makes a receive complete, with or without its message. Does nothing to other operations.
+    fn cancel(&self, ticket: &mut Ticket);
 
-    /// Waits until the ticket completes (`None`) or a message with this tag can be received, in
-    /// which case the ticket is still in flight.
-    fn wait_or_probe(&self, ticket: &mut Ticket, tag: i32) -> Result<Option<Arrival>>;
+    /// The first message that the filter takes. Its count is in bytes.
+    fn try_probe(&self, filter: Filter) -> Result<Option<Status>>;
+    /// Waits for such a message, or until the ticket completes, which gives `None`.
+    fn probe(&self, filter: Filter, until: Option<&mut Ticket>) -> Result<Option<Status>>;
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::backend::{Backend, Buffer, SendMode, Ticket};
-use super::{Comm, Element};
+use super::backend::{Backend, Buffer, Filter, Ticket};
+use super::{Comm, Element, SendMode};
 use crate::Result;
 
 /// The part of a buffer that goes to one rank, or comes from it.
@@ -37,14 +37,20 @@ impl Comm {
         let mut end = 0;
         for Segment { rank, range } in receive.segments {
             assert!(std::mem::replace(&mut end, range.end) <= range.start);
-            let data = target.part(range.start, range.len());
+            let data = target.part(range.clone());
             // SAFETY: the parts are disjoint and borrowed, and `in_flight` waits on every way out.
-            in_flight
-                .tickets
-                .push(unsafe { self.backend.start_receive(data, *rank, 0) }?);
+            in_flight.tickets.push(unsafe {
+                self.backend.start_receive(
+                    data,
+                    Filter {
+                        from: Some(*rank),
+                        tag: Some(0),
+                    },
+                )
+            }?);
         }
         for Segment { rank, range } in send.segments {
-            let data = source.part(range.start, range.len());
+            let data = source.part(range.clone());
             // SAFETY: the data is borrowed, and `in_flight` waits on every way out.
             let ticket = unsafe { self.backend.start_send(data, *rank, 0, SendMode::Standard) }?;
             in_flight.tickets.push(ticket);
@@ -62,8 +68,8 @@ struct InFlight<'a> {
 impl InFlight<'_> {
     fn wait(&mut self) -> Result<()> {
         let mut outcome = Ok(());
-        for ticket in self.tickets.drain(..) {
-            outcome = outcome.and(self.backend.wait(ticket));
+        for mut ticket in self.tickets.drain(..) {
+            outcome = outcome.and(self.backend.wait(&mut ticket).map(drop));
         }
         outcome
     }

@@ -7,10 +7,9 @@ use std::sync::{Arc, PoisonError};
 
 use bytemuck::Pod;
 
-use super::Comm;
-use super::backend::{Backend, Buffer, Collective, SendMode, Ticket};
+use super::backend::{Backend, Buffer, Collective, Filter, Settings, Ticket};
+use super::{Comm, SendMode};
 use crate::Result;
-use crate::error::CommError;
 
 /// A hidden duplicate, made on first use, on which probing sees no message of the caller's.
 #[derive(Default)]
@@ -29,11 +28,11 @@ impl Comm {
     ) -> Result<Vec<(usize, Vec<T>)>> {
         let (mut incoming, outgoing): (Vec<_>, Vec<_>) =
             outgoing.into_iter().partition(|(to, _)| *to == self.rank());
-        self.agree(outgoing.iter().try_for_each(|(to, list)| {
-            let count = size_of_val(list.as_slice());
-            i32::try_from(count).map_err(|_| CommError::TooLarge { count })?;
-            self.check_rank(*to)
-        }))?;
+        let ranks_exist = outgoing.iter().try_for_each(|(to, _)| self.check_rank(*to));
+        self.confirm(
+            &format!("sparse exchange of {}", std::any::type_name::<T>()),
+            ranks_exist,
+        )?;
         let (channel, tag) = self.next_round()?;
 
         // Leaked on failure, since a send may then still be reading from it.
@@ -49,7 +48,7 @@ impl Comm {
         }
         drop(std::mem::ManuallyDrop::into_inner(outgoing));
         // SAFETY: there are no buffers.
-        let barrier = unsafe { channel.start_collective(Collective::Barrier) }?;
+        let barrier = unsafe { channel.start_collective(Collective::Barrier, None) }?;
         receive_until(&*channel, barrier, tag, &mut incoming)?;
         incoming.sort_by_key(|(from, _)| *from);
         Ok(incoming)
@@ -57,12 +56,16 @@ impl Comm {
 
     fn next_round(&self) -> Result<(Arc<dyn Backend>, i32)> {
         let mut discovery = self
+            .shared
             .discovery
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
         let channel = match &discovery.channel {
             Some(channel) => Arc::clone(channel),
-            None => Arc::clone(discovery.channel.insert(self.backend.duplicate()?)),
+            None => Arc::clone(discovery.channel.insert(self.backend.duplicate(Settings {
+                is_checking: false,
+                ..self.backend.settings()
+            })?)),
         };
         discovery.odd_round ^= true;
         Ok((channel, i32::from(discovery.odd_round)))
@@ -75,12 +78,26 @@ fn receive_until<T: Pod>(
     tag: i32,
     incoming: &mut Vec<(usize, Vec<T>)>,
 ) -> Result<()> {
-    while let Some(arrival) = channel.wait_or_probe(&mut ticket, tag)? {
-        let mut list: Vec<T> = bytemuck::zeroed_vec(arrival.bytes.div_ceil(size_of::<T>().max(1)));
+    while let Some(arrival) = channel.probe(
+        Filter {
+            from: None,
+            tag: Some(tag),
+        },
+        Some(&mut ticket),
+    )? {
+        let mut list: Vec<T> = bytemuck::zeroed_vec(arrival.count.div_ceil(size_of::<T>().max(1)));
         let data = Buffer::target::<u8>(bytemuck::cast_slice_mut(&mut list));
         // SAFETY: the list outlives the wait.
-        channel.wait(unsafe { channel.start_receive(data, arrival.from, tag) }?)?;
-        incoming.push((arrival.from, list));
+        channel.wait(&mut unsafe {
+            channel.start_receive(
+                data,
+                Filter {
+                    from: Some(arrival.source),
+                    tag: Some(tag),
+                },
+            )
+        }?)?;
+        incoming.push((arrival.source, list));
     }
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::backend::{Backend, Buffer, Collective, Reach};
-use super::mpi::{MpiBackend, Session};
+use super::backend::{Buffer, Collective, Reach};
+use super::mpi::Session;
+use super::operator::Operator;
 use super::{Comm, Op};
 use crate::{Error, Result};
 
@@ -59,24 +60,25 @@ impl Watchdog {
         let mut all = own;
         let (send, receive) = (Buffer::source(&own), Buffer::target(&mut all));
         let call = Collective::Reduce {
-            send,
+            send: Some(send),
             receive,
-            op: Op::Min,
+            operator: Operator::builtin::<usize>(Op::Min)?,
             reach: Reach::All,
         };
+        let backend = &self.comm.backend;
         // SAFETY: both arrays live until the ticket completes or the process ends.
-        let mut ticket = unsafe { self.comm.backend.start_collective(call) }?;
-        match (error, self.comm.backend_as::<MpiBackend>()) {
-            (Some(error), Some(backend)) => {
+        let mut ticket = unsafe { backend.start_collective(call, None) }?;
+        match error.filter(|_| self.comm.raw().is_some()) {
+            Some(error) => {
                 let start = Instant::now();
-                while !backend.test(&mut ticket)? {
+                while backend.test(&mut ticket)?.is_none() {
                     if start.elapsed() > patience {
                         self.abort(error);
                     }
                     std::thread::sleep(Duration::from_micros(100));
                 }
             }
-            _ => Backend::wait(&*self.comm.backend, ticket)?,
+            None => backend.wait(&mut ticket).map(drop)?,
         }
         Ok(all)
     }

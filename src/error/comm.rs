@@ -7,11 +7,14 @@ pub enum CommError {
     /// MPI starts once in a process.
     #[error("halofem has already been started in this process")]
     AlreadyStarted,
+    /// There is no world yet.
+    #[error("halofem has not been started: call `halofem::run` or `halofem::init` first")]
+    NotStarted,
     /// The communicator outlived its [`World`](crate::World).
     #[error("MPI has ended: keep the value from `halofem::init` alive while communicating")]
     Ended,
     /// MPI was not started for calls from several threads.
-    #[error("only the thread that started MPI may communicate")]
+    #[error("only the thread that started MPI may communicate: see `Runtime::mpi_from_any_thread`")]
     WrongThread,
     /// A peer or a root is not in the communicator.
     #[error("there is no rank {rank} in a communicator of {size}")]
@@ -37,13 +40,45 @@ pub enum CommError {
         /// The number of elements.
         count: usize,
     },
+    /// An axis is out of range.
+    #[error("there is no axis {axis} in an array of {ndim} dimensions")]
+    NoSuchAxis {
+        /// The axis asked for.
+        axis: isize,
+        /// The number of dimensions.
+        ndim: usize,
+    },
+    /// An array does not have the shape that the call needs.
+    #[error("the {what} has shape {found:?} where {expected:?} is needed")]
+    Shape {
+        /// Which array.
+        what: String,
+        /// The shape needed.
+        expected: Vec<usize>,
+        /// The shape given.
+        found: Vec<usize>,
+    },
+    /// Any other argument is out of range or malformed.
+    #[error("invalid {what}: {why}")]
+    InvalidArgument {
+        /// Which argument.
+        what: String,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// An element type does not have an operator.
+    #[error("{op} is not defined for {element}")]
+    UnsupportedOp {
+        /// The operator.
+        op: String,
+        /// The element type.
+        element: String,
+    },
     /// A message is longer than the buffer that receives it.
-    #[error("a message of {count} elements from rank {from} does not fit a buffer of {capacity}")]
+    #[error("a message from rank {from} does not fit a buffer of {capacity} elements")]
     Truncated {
         /// The sender.
         from: usize,
-        /// The length of the message.
-        count: usize,
         /// The length of the buffer.
         capacity: usize,
     },
@@ -64,6 +99,16 @@ pub enum CommError {
     /// A value could not be packed for another rank, or unpacked.
     #[error("a value did not survive the trip between ranks: {0}")]
     Encoding(String),
+}
+
+impl CommError {
+    pub(crate) fn invalid(what: &str, why: impl Into<String>) -> crate::Error {
+        Self::InvalidArgument {
+            what: what.into(),
+            why: why.into(),
+        }
+        .into()
+    }
 }
 
 fn describe_waits(waiting: &[(usize, String)]) -> String {

@@ -115,7 +115,7 @@ impl Assembler {
         let index = self.names.parameter(parameter)?;
         let what = format!("parameter \"{}\"", self.names.parameters[index]);
         let (comm, mut first) = (self.plan.comm(), [value]);
-        comm.broadcast(&mut first, 0)?;
+        comm.broadcast(&mut first).run()?;
         comm.agree(match first {
             _ if !value.is_finite() => Err(ModelError::NotFinite(what).into()),
             [first] if first != value => Err(PlanError::Disagreement {

@@ -97,7 +97,9 @@ impl Constraints {
         // Formulas that meet in exact arithmetic, as sin(πx) and 0 do, may differ by rounding.
         let mut scales = largest.clone();
         mesh.comm()
-            .all_reduce(&largest, &mut scales, crate::comm::Op::Max)?;
+            .all_reduce(&largest, &mut scales)
+            .op(crate::comm::Op::Max)
+            .run()?;
         for (node, field, component, groups, values) in differences {
             if (values[0] - values[1]).abs() > 1e-12 * scales[field] {
                 let info = &names.fields[field];

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::{Assembler, Field};
 use crate::Result;
-use crate::comm::Op;
 use crate::plan::Plan;
 
 /// A model with a value for every unknown, ghosts included. [`Assembler::at`] makes one.
@@ -82,7 +81,8 @@ impl<'a> State<'a> {
         let mut reaction = [bytemuck::Zeroable::zeroed()];
         whole
             .comm()
-            .all_reduce(&own, bytemuck::cast_slice_mut(&mut reaction), Op::Sum)?;
+            .all_reduce(&own, bytemuck::cast_slice_mut::<_, f64>(&mut reaction))
+            .run()?;
         Ok(reaction[0])
     }
 

@@ -63,11 +63,13 @@ impl Criteria {
     /// The same criteria on all ranks, which must stop together. Collective.
     pub(super) fn shared(&self, team: &Team) -> Result<Self> {
         let mut largest = [0.0; 3];
-        team.comm.all_reduce(
-            &[self.reference_norm, self.reduction, self.noise],
-            &mut largest,
-            Op::Max,
-        )?;
+        team.comm
+            .all_reduce(
+                &[self.reference_norm, self.reduction, self.noise],
+                &mut largest,
+            )
+            .op(Op::Max)
+            .run()?;
         let [reference_norm, reduction, noise] = largest;
         Ok(Self {
             reference_norm,

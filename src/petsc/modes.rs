@@ -83,7 +83,7 @@ fn middle(comm: &Comm, rows: &[([f64; 3], usize)]) -> Result<[f64; 3]> {
             own[axis + 3] = own[axis + 3].max(-x);
         }
     }
-    comm.all_reduce(&own, &mut all, Op::Max)?;
+    comm.all_reduce(&own, &mut all).op(Op::Max).run()?;
     Ok(std::array::from_fn(|axis| {
         (all[axis] - all[axis + 3]) / 2.0
     }))

@@ -9,7 +9,7 @@ use super::shared::{Scratch, Shared, Transport};
 use super::spans::Spans;
 use super::{Layout, Pattern, Plan, Sparsity, check};
 use crate::Result;
-use crate::comm::{BlockRule, Comm, Counts, Op};
+use crate::comm::{BlockRule, Comm, Op, Ranges};
 
 /// Moves whole vectors with all-gather and all-reduce, and owns rows by the [`BlockRule`].
 ///
@@ -227,7 +227,7 @@ pub(super) struct Replication {
     global_size: usize,
     owned: Range<usize>,
     lengths: Vec<usize>,
-    counts: Result<Counts>,
+    ranges: Arc<Ranges>,
     /// From the local vector to the whole one.
     free: Spans,
     fixed: Spans,
@@ -246,7 +246,7 @@ impl Replication {
         Self {
             global_size: lengths.iter().sum(),
             owned: first..first + lengths[comm.rank()],
-            counts: Counts::new(lengths.clone()),
+            ranges: Ranges::consecutive(lengths.iter().copied()),
             lengths,
             free: Spans::default(),
             fixed: Spans::default(),
@@ -295,9 +295,8 @@ impl Replication {
         owned: &[f64],
         local: &mut [f64],
     ) -> Result<()> {
-        let counts = self.counts.as_ref().map_err(Clone::clone)?;
         let (_, whole, _) = scratch.buffers(0, self.global_size);
-        comm.all_gather(owned, whole, counts)?;
+        comm.all_gather_ranges(owned, whole, &self.ranges)?;
         self.free.copy_left(local, whole);
         self.fixed.zero_left(local);
         Ok(())
@@ -371,7 +370,7 @@ fn sum(
     let (own, total, _) = scratch.buffers(len, len);
     own.fill(0.0);
     contribute(part, own);
-    comm.all_reduce(own, total, Op::Sum)?;
+    comm.all_reduce(own, &mut *total).run()?;
     part.copy_from_slice(&total[first..][..part.len()]);
     Ok(())
 }

@@ -53,7 +53,7 @@ pub(super) fn fits_local(what: &str, count: u64) -> Result<()> {
 pub(super) fn same_everywhere(comm: &Comm, what: &str, value: impl Hash) -> Result<()> {
     let own = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(value);
     let mut first = [own];
-    comm.broadcast(&mut first, 0)?;
+    comm.broadcast(&mut first).run()?;
     let differs = PlanError::Disagreement {
         what: what.into(),
         rank: comm.rank(),

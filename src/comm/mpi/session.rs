@@ -1,12 +1,13 @@
-//! Starting and ending MPI.
+//! Starting and ending MPI, and who may call it in between.
 
 use std::cell::Cell;
+use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mpi::environment::Universe;
+use mpi::environment::{self, Universe};
 use mpi::{Threading, ffi};
 
-use super::MpiBackend;
+use super::{Handle, MpiBackend};
 use crate::Result;
 use crate::comm::Comm;
 use crate::error::CommError;
@@ -17,14 +18,58 @@ thread_local! {
     static MAY_CALL_MPI: Cell<bool> = const { Cell::new(false) };
 }
 
+/// MPI is asked each time, since a caller who started it can end it at any moment.
 #[inline]
 pub(super) fn check_callable() -> Result<()> {
+    if environment::is_finalized() {
+        return Err(CommError::Ended.into());
+    }
     if MAY_CALL_MPI.get() {
         Ok(())
-    } else if RUNNING.load(Ordering::Acquire) {
-        Err(CommError::WrongThread.into())
     } else {
-        Err(CommError::Ended.into())
+        check_thread()
+    }
+}
+
+#[cold]
+fn check_thread() -> Result<()> {
+    let mut is_main = 0;
+    // SAFETY: a communicator exists, so MPI has started, and any thread may ask this.
+    check(unsafe { ffi::MPI_Is_thread_main(&mut is_main) });
+    MAY_CALL_MPI.set(is_main != 0 || is_thread_safe());
+    if MAY_CALL_MPI.get() {
+        Ok(())
+    } else {
+        Err(CommError::WrongThread.into())
+    }
+}
+
+pub(super) fn is_thread_safe() -> bool {
+    !environment::is_finalized() && environment::threading_support() == Threading::Multiple
+}
+
+pub(super) fn is_running() -> bool {
+    RUNNING.load(Ordering::Acquire)
+}
+
+/// Ends the job unless the code is MPI's for success.
+#[inline]
+pub(super) fn check(code: c_int) {
+    #[cold]
+    fn fail(code: c_int) -> ! {
+        let (mut text, mut len) = ([0_u8; 4096], 0);
+        // SAFETY: the buffer is longer than any MPI's longest message.
+        unsafe { ffi::MPI_Error_string(code, text.as_mut_ptr().cast(), &mut len) };
+        eprintln!(
+            "error: MPI failed: {}",
+            CStr::from_bytes_until_nul(&text)
+                .unwrap_or_default()
+                .to_string_lossy()
+        );
+        Session::abort()
+    }
+    if code != 0 {
+        fail(code);
     }
 }
 
@@ -36,16 +81,19 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn start() -> Result<Self> {
-        if mpi::environment::is_finalized() {
+    pub fn start(from_any_thread: bool) -> Result<Self> {
+        if environment::is_finalized() {
             return Err(CommError::Ended.into());
         }
         if RUNNING.swap(true, Ordering::AcqRel) {
             return Err(CommError::AlreadyStarted.into());
         }
-        let universe =
-            mpi::initialize_with_threading(Threading::Funneled).map(|(universe, _)| universe);
-        MAY_CALL_MPI.set(true);
+        let threading = if from_any_thread {
+            Threading::Multiple
+        } else {
+            Threading::Funneled
+        };
+        let universe = mpi::initialize_with_threading(threading).map(|(universe, _)| universe);
         Ok(Self {
             _universe: universe,
             _not_send: std::marker::PhantomData,
@@ -54,26 +102,25 @@ impl Session {
 
     /// A duplicate of the world communicator. Collective.
     pub fn world(&self) -> Result<Comm> {
-        // SAFETY: the call makes a new communicator from a valid one.
-        unsafe { MpiBackend::create(|new| ffi::MPI_Comm_dup(ffi::RSMPI_COMM_WORLD, new)) }
-            .map(Comm::new)
+        // SAFETY: the world is valid while MPI runs.
+        unsafe { MpiBackend::adopt(ffi::RSMPI_COMM_WORLD) }.map(Comm::new)
     }
 
     /// The ranks that share this machine. Collective.
     pub fn machine(&self) -> Result<Comm> {
         // SAFETY: the call makes a new communicator from a valid one.
-        let backend = unsafe {
+        let handle = unsafe {
             let (world, shared) = (ffi::RSMPI_COMM_WORLD, ffi::RSMPI_COMM_TYPE_SHARED);
-            MpiBackend::create(|new| {
+            Handle::create(i32::MAX as usize, |new| {
                 ffi::MPI_Comm_split_type(world, shared, 0, ffi::RSMPI_INFO_NULL, new)
             })
         };
-        backend.map(Comm::new)
+        MpiBackend::new(handle?, false).map(Comm::new)
     }
 
     /// Ends every rank of the job with a failure status.
     pub fn abort() -> ! {
-        if check_callable().is_ok() {
+        if MAY_CALL_MPI.get() && !environment::is_finalized() {
             // SAFETY: MPI may be called.
             unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
         }
@@ -83,7 +130,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        MAY_CALL_MPI.set(false);
+        super::tickets::flush_parked();
         RUNNING.store(false, Ordering::Release);
     }
 }

@@ -11,7 +11,10 @@ use rustc_hash::FxHashMap;
 use super::Traffic;
 use super::meeting::{self, Call, Seat};
 use crate::Result;
-use crate::comm::backend::{Arrival, Buffer, SendMode, Ticket};
+use crate::comm::backend::{Buffer, Filter, Ticket};
+use crate::comm::element::Kind;
+use crate::comm::signature::Signature;
+use crate::comm::{SendMode, Status};
 use crate::error::CommError;
 
 pub(super) struct Hub {
@@ -19,42 +22,83 @@ pub(super) struct Hub {
     wakers: Vec<Condvar>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Envelope {
+/// The messages of one communicator that a filter takes.
+#[derive(Clone, Copy)]
+pub(super) struct Pattern {
     pub context: u64,
-    pub from: usize,
-    pub tag: i32,
+    pub filter: Filter,
+}
+
+impl Pattern {
+    fn takes(&self, message: &Message) -> bool {
+        let Filter { from, tag } = self.filter;
+        self.context == message.context
+            && from.is_none_or(|from| from == message.from)
+            && tag.is_none_or(|tag| tag == message.tag)
+    }
+
+    fn describe(&self) -> String {
+        let from = self
+            .filter
+            .from
+            .map_or_else(|| "any rank".into(), |rank| format!("rank {rank}"));
+        let tag = self
+            .filter
+            .tag
+            .map_or_else(|| "any tag".into(), |tag| format!("tag {tag}"));
+        format!("a message from {from} with {tag}")
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Patience {
+    Look,
+    Block,
+}
+
+/// What a wait found: at most one of the two.
+#[derive(Default)]
+pub(super) struct Found {
+    pub done: Option<Status>,
+    pub probed: Option<Status>,
 }
 
 struct Message {
-    envelope: Envelope,
+    context: u64,
+    from: usize,
+    tag: i32,
+    kind: &'static Kind,
     bytes: Vec<u8>,
     /// The thread and ticket of a synchronous send.
     awaited_by: Option<(usize, u64)>,
 }
 
 struct Receive {
-    envelope: Envelope,
+    pattern: Pattern,
     data: Buffer,
+    /// The receiver's rank in the communicator.
+    rank: usize,
     ticket: u64,
 }
 
 enum Progress {
-    Sending { thread: usize },
-    Receiving(Envelope),
-    Meeting(&'static str),
-    Done(Result<()>),
+    Sending { to: usize },
+    Receiving(Pattern),
+    Meeting(String),
+    Done(Result<Status>),
 }
 
-/// A rank that has entered a collective, its ticket and its call.
-type Attendee = (usize, u64, Call);
+/// A rank that has entered a collective, its ticket, its call and what it says of that.
+type Attendee = (usize, u64, Call, Signature);
 
 #[derive(Default)]
 struct Rank {
     inbox: VecDeque<Message>,
     receives: VecDeque<Receive>,
     tickets: FxHashMap<u64, Progress>,
-    blocked_on: Option<u64>,
+    /// What each of its blocked threads waits for: a ticket, or else a message.
+    blocked: Vec<(Option<u64>, Option<Pattern>)>,
+    wakings: u64,
     traffic: Traffic,
 }
 
@@ -65,7 +109,7 @@ struct State {
     meetings: FxHashMap<(u64, u64), Vec<Attendee>>,
     next_ticket: u64,
     /// Threads that have not ended and are not blocked.
-    running: usize,
+    running: isize,
     deadlock: Option<CommError>,
 }
 
@@ -89,7 +133,7 @@ impl Hub {
         let ranks = (0..size).map(|_| Rank::default()).collect();
         let state = Mutex::new(State {
             ranks,
-            running: size,
+            running: size as isize,
             ..State::default()
         });
         Self {
@@ -118,32 +162,37 @@ impl Hub {
     /// `data` must be readable.
     pub unsafe fn send(
         &self,
-        thread: usize,
+        Seat { group, rank }: &Seat,
         to: usize,
-        envelope: Envelope,
+        tag: i32,
         data: Buffer,
         mode: SendMode,
     ) -> Result<Ticket> {
         // SAFETY: the caller's promise.
-        let bytes = unsafe { meeting::read(data) }.to_vec();
-        let mut state = self.lock_alive()?;
+        let bytes = unsafe { data.bytes() }.to_vec();
+        let (thread, to, mut state) = (group.threads[*rank], group.threads[to], self.lock_alive()?);
         state.count(thread, bytes.len());
         let synchronous = mode == SendMode::Synchronous;
-        let progress = if synchronous {
-            Progress::Sending { thread: to }
-        } else {
-            Progress::Done(Ok(()))
-        };
-        let ticket = state.issue(thread, progress);
+        let ticket = state.issue(
+            thread,
+            if synchronous {
+                Progress::Sending { to }
+            } else {
+                Progress::Done(Ok(Status::default()))
+            },
+        );
         let message = Message {
-            envelope,
+            context: group.context,
+            from: *rank,
+            tag,
+            kind: data.kind,
             bytes,
             awaited_by: synchronous.then_some((thread, ticket)),
         };
         let receives = &mut state.ranks[to].receives;
         let position = receives
             .iter()
-            .position(|receive| receive.envelope == envelope);
+            .position(|receive| receive.pattern.takes(&message));
         match position.and_then(|position| receives.remove(position)) {
             Some(receive) => self.deliver(&mut state, to, &message, &receive),
             None => {
@@ -151,147 +200,219 @@ impl Hub {
                 self.wake(&mut state, to);
             }
         }
-        Ok(Ticket(ticket))
+        Ok(Ticket::new(ticket))
     }
 
     /// # Safety
     /// `data` must stay writable until the ticket completes or fails.
     pub unsafe fn receive(
         &self,
-        thread: usize,
-        envelope: Envelope,
+        Seat { group, rank }: &Seat,
+        pattern: Pattern,
         data: Buffer,
     ) -> Result<Ticket> {
-        let mut state = self.lock_alive()?;
-        let ticket = state.issue(thread, Progress::Receiving(envelope));
+        let (thread, mut state) = (group.threads[*rank], self.lock_alive()?);
+        let ticket = state.issue(thread, Progress::Receiving(pattern));
         let receive = Receive {
-            envelope,
+            pattern,
             data,
+            rank: *rank,
             ticket,
         };
         let inbox = &mut state.ranks[thread].inbox;
-        let position = inbox
-            .iter()
-            .position(|message| message.envelope == envelope);
+        let position = inbox.iter().position(|message| pattern.takes(message));
         match position.and_then(|position| inbox.remove(position)) {
             Some(message) => self.deliver(&mut state, thread, &message, &receive),
             None => state.ranks[thread].receives.push_back(receive),
         }
-        Ok(Ticket(ticket))
+        Ok(Ticket::new(ticket))
     }
 
-    fn deliver(&self, state: &mut State, to: usize, message: &Message, receive: &Receive) {
-        let outcome = if message.bytes.len() <= receive.data.byte_count() {
-            // SAFETY: the receive's ticket is open, so its buffer is valid, and the message fits.
-            unsafe { meeting::write(receive.data, &message.bytes) };
-            Ok(())
-        } else {
-            let count = message.bytes.len() / receive.data.kind.bytes();
-            Err(CommError::Truncated {
-                from: message.envelope.from,
-                count,
-                capacity: receive.data.count,
+    fn deliver(
+        &self,
+        state: &mut State,
+        to: usize,
+        message: &Message,
+        Receive {
+            data, rank, ticket, ..
+        }: &Receive,
+    ) {
+        let Message {
+            from,
+            tag,
+            kind,
+            ref bytes,
+            ..
+        } = *message;
+        let outcome = if kind != data.kind {
+            let calls = [
+                format!("send of {}", kind.name),
+                format!("receive of {}", data.kind.name),
+            ];
+            Err(CommError::Mismatch {
+                ranks: [from, *rank],
+                calls,
             }
             .into())
+        } else if bytes.len() > data.byte_count() {
+            Err(CommError::Truncated {
+                from,
+                capacity: data.count,
+            }
+            .into())
+        } else {
+            // SAFETY: the receive's ticket is open, so its buffer is valid.
+            unsafe { data.write(bytes) };
+            Ok(Status {
+                source: from,
+                tag,
+                count: bytes.len() / kind.bytes,
+            })
         };
-        self.complete(state, to, receive.ticket, outcome);
+        self.complete(state, to, *ticket, outcome);
         if let Some((sender, ticket)) = message.awaited_by {
-            self.complete(state, sender, ticket, Ok(()));
+            self.complete(state, sender, ticket, Ok(Status::default()));
+        }
+    }
+
+    pub fn cancel(&self, thread: usize, ticket: &Ticket) {
+        let mut state = self.lock();
+        let receives = &mut state.ranks[thread].receives;
+        if let Some(position) = receives
+            .iter()
+            .position(|receive| receive.ticket == ticket.id)
+        {
+            receives.remove(position);
+            self.complete(&mut state, thread, ticket.id, Ok(Status::default()));
         }
     }
 
     /// Enters a collective, whose buffers must stay valid until the ticket completes or fails.
-    pub fn join(&self, seat: &Seat, sequence: u64, call: Call) -> Result<Ticket> {
+    pub fn join(
+        &self,
+        seat: &Seat,
+        sequence: u64,
+        call: Call,
+        signature: Signature,
+    ) -> Result<Ticket> {
         let (threads, key) = (&seat.group.threads, (seat.group.context, sequence));
         let mut state = self.lock_alive()?;
         state.count(threads[seat.rank], call.bytes());
-        let ticket = state.issue(threads[seat.rank], Progress::Meeting(call.name()));
-        let arrivals = state.meetings.entry(key).or_default();
-        arrivals.push((seat.rank, ticket, call));
-        if arrivals.len() == threads.len() {
-            let mut arrivals = state.meetings.remove(&key).unwrap_or_default();
-            arrivals.sort_unstable_by_key(|(rank, ..)| *rank);
-            let (tickets, calls): (Vec<_>, Vec<_>) =
-                arrivals.into_iter().map(|(_, t, call)| (t, call)).unzip();
-            // SAFETY: all the tickets are open, so all the buffers are valid.
-            let outcome = unsafe { meeting::hold(&seat.group, &calls) };
+        let name = signature.fault.as_ref().map_or_else(
+            || signature.call.clone(),
+            |fault| format!("failed call ({fault})"),
+        );
+        let ticket = state.issue(threads[seat.rank], Progress::Meeting(name));
+        let attendees = state.meetings.entry(key).or_default();
+        attendees.push((seat.rank, ticket, call, signature));
+        if attendees.len() == threads.len() {
+            let mut attendees = state.meetings.remove(&key).unwrap_or_default();
+            attendees.sort_unstable_by_key(|(rank, ..)| *rank);
+            let (tickets, calls, signatures): (Vec<_>, Vec<_>, Vec<_>) = attendees
+                .into_iter()
+                .map(|(_, ticket, call, signature)| (ticket, call, signature))
+                .collect();
+            // SAFETY: all the tickets are open, so all the buffers are valid, and the calls match.
+            let outcome = Signature::judge(&signatures)
+                .and_then(|()| unsafe { meeting::hold(&seat.group, &calls) });
             for (&thread, ticket) in threads.iter().zip(tickets) {
-                self.complete(&mut state, thread, ticket, outcome.clone());
+                self.complete(
+                    &mut state,
+                    thread,
+                    ticket,
+                    outcome.clone().map(|()| Status::default()),
+                );
             }
         }
-        Ok(Ticket(ticket))
+        Ok(Ticket::new(ticket))
     }
 
-    /// Blocks until the ticket completes, or a message of the given context and tag is there.
+    /// Looks for the ticket's completion, and then for a message.
     pub fn wait(
         &self,
         thread: usize,
-        ticket: &Ticket,
-        probe: Option<(u64, i32)>,
-    ) -> Result<Option<Arrival>> {
-        let mut state = self.lock();
+        ticket: Option<&Ticket>,
+        probe: Option<Pattern>,
+        patience: Patience,
+    ) -> Result<Found> {
+        let (ticket, mut state) = (ticket.map(|ticket| ticket.id), self.lock());
         loop {
-            let rank = &mut state.ranks[thread];
-            if let Some(Progress::Done(outcome)) = rank.tickets.get(&ticket.0) {
+            let tickets = &mut state.ranks[thread].tickets;
+            if let Some((id, Progress::Done(outcome))) =
+                ticket.and_then(|id| Some((id, tickets.get(&id)?)))
+            {
                 let outcome = outcome.clone();
-                rank.tickets.remove(&ticket.0);
-                return outcome.map(|()| None);
+                tickets.remove(&id);
+                return outcome.map(|status| Found {
+                    done: Some(status),
+                    probed: None,
+                });
             }
             if let Some(deadlock) = &state.deadlock {
                 return Err(deadlock.clone().into());
             }
             let rank = &mut state.ranks[thread];
-            let probed = |message: &&Message| {
-                probe == Some((message.envelope.context, message.envelope.tag))
-            };
-            if let Some(message) = rank.inbox.iter().find(probed) {
-                return Ok(Some(Arrival {
-                    from: message.envelope.from,
-                    bytes: message.bytes.len(),
-                }));
+            if let Some(message) =
+                probe.and_then(|pattern| rank.inbox.iter().find(|message| pattern.takes(message)))
+            {
+                return Ok(Found {
+                    done: None,
+                    probed: Some(Status {
+                        source: message.from,
+                        tag: message.tag,
+                        count: message.bytes.len(),
+                    }),
+                });
             }
-            rank.blocked_on = Some(ticket.0);
+            if patience == Patience::Look {
+                drop(state);
+                // The caller is probably polling, and there may be more ranks than cores.
+                std::thread::yield_now();
+                return Ok(Found::default());
+            }
+            rank.blocked.push((ticket, probe));
+            let wakings = rank.wakings;
             self.stop_running(&mut state);
             state = (self.wakers[thread]
-                .wait_while(state, |state| state.ranks[thread].blocked_on.is_some()))
+                .wait_while(state, |state| state.ranks[thread].wakings == wakings))
             .unwrap_or_else(PoisonError::into_inner);
         }
     }
 
-    /// Notes that a rank's job has returned.
-    pub fn finish(&self) {
+    /// Counts one more thread as running.
+    pub fn enter(&self) {
+        self.lock().running += 1;
+    }
+
+    /// Notes that a thread has ended its work.
+    pub fn leave(&self) {
         self.stop_running(&mut self.lock());
     }
 
     fn stop_running(&self, state: &mut State) {
-        state.running = state.running.saturating_sub(1);
+        state.running -= 1;
         if state.running > 0 {
             return;
         }
-        let describe = |(thread, rank): (usize, &Rank)| {
-            let what = match rank.tickets.get(&rank.blocked_on?)? {
-                Progress::Sending { thread } => format!("rank {thread} to receive"),
-                Progress::Receiving(Envelope { from, tag, .. }) => {
-                    format!("a message from rank {from} with tag {tag}")
-                }
-                Progress::Meeting(name) => format!("the others to join its {name}"),
-                Progress::Done(_) => return None,
-            };
-            Some((thread, what))
-        };
-        let waiting: Vec<_> = state
-            .ranks
-            .iter()
-            .enumerate()
-            .filter_map(describe)
-            .collect();
+        let mut waiting = Vec::new();
+        for (thread, rank) in state.ranks.iter().enumerate() {
+            waiting.extend(rank.blocked.iter().filter_map(|&(ticket, probe)| {
+                let what = match ticket.and_then(|id| rank.tickets.get(&id)) {
+                    Some(Progress::Sending { to }) => format!("rank {to} to receive"),
+                    Some(Progress::Receiving(pattern)) => pattern.describe(),
+                    Some(Progress::Meeting(name)) => format!("the others to join its {name}"),
+                    Some(Progress::Done(_)) | None => probe?.describe(),
+                };
+                Some((thread, what))
+            }));
+        }
         if !waiting.is_empty() {
             state.deadlock = Some(CommError::Deadlock { waiting });
             (0..self.wakers.len()).for_each(|thread| self.wake(state, thread));
         }
     }
 
-    fn complete(&self, state: &mut State, thread: usize, ticket: u64, outcome: Result<()>) {
+    fn complete(&self, state: &mut State, thread: usize, ticket: u64, outcome: Result<Status>) {
         state.ranks[thread]
             .tickets
             .insert(ticket, Progress::Done(outcome));
@@ -299,8 +420,10 @@ impl Hub {
     }
 
     fn wake(&self, state: &mut State, thread: usize) {
-        if state.ranks[thread].blocked_on.take().is_some() {
-            state.running += 1;
+        let rank = &mut state.ranks[thread];
+        if !rank.blocked.is_empty() {
+            state.running += rank.blocked.drain(..).count() as isize;
+            rank.wakings += 1;
             self.wakers[thread].notify_all();
         }
     }

@@ -1,11 +1,11 @@
-//! Carries out a collective once all thread ranks have arrived, after checking that they agree.
+//! Carries out a collective once all thread ranks have arrived.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::Result;
-use crate::comm::backend::{Buffer, Collective, Reach};
-use crate::error::CommError;
+use crate::comm::backend::{Buffer, Collective, Pieces, Reach};
+use crate::comm::operator::Operator;
+use crate::{Error, Result};
 
 /// The ranks of one communicator.
 pub(super) struct Group {
@@ -15,7 +15,7 @@ pub(super) struct Group {
 }
 
 impl Group {
-    fn new(threads: Arc<[usize]>) -> Arc<Self> {
+    pub fn new(threads: Arc<[usize]>) -> Arc<Self> {
         static NEXT_CONTEXT: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
             context: NEXT_CONTEXT.fetch_add(1, Ordering::Relaxed),
@@ -37,158 +37,184 @@ pub(super) struct Seat {
 
 pub(super) enum Call {
     Collective(Collective),
-    /// A split by colour and key, or else a duplicate.
     Regroup {
-        by: Option<(u32, i32)>,
+        colour: u32,
+        key: i32,
         seat: Arc<OnceLock<Seat>>,
     },
 }
 
 impl Call {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Regroup { by: None, .. } => "duplicate",
-            Self::Regroup { .. } => "split",
-            Self::Collective(Collective::Barrier) => "barrier",
-            Self::Collective(Collective::Broadcast { .. }) => "broadcast",
-            Self::Collective(Collective::Reduce {
-                reach: Reach::All, ..
-            }) => "all-reduce",
-            Self::Collective(Collective::Reduce { .. }) => "exclusive scan",
-            Self::Collective(Collective::AllGather { .. }) => "all-gather",
-        }
-    }
-
+    /// The larger of its input and its output.
     pub fn bytes(&self) -> usize {
-        match self {
-            Self::Regroup { .. } | Self::Collective(Collective::Barrier) => 0,
-            Self::Collective(
-                Collective::Broadcast { data: receive, .. }
-                | Collective::Reduce { receive, .. }
-                | Collective::AllGather { receive, .. },
-            ) => receive.byte_count(),
-        }
-    }
-
-    /// Everything that the ranks must agree on.
-    unsafe fn signature(&self) -> String {
-        let name = self.name();
-        match *self {
-            Self::Regroup { .. } | Self::Collective(Collective::Barrier) => name.into(),
-            Self::Collective(Collective::Broadcast { data, root }) => {
-                format!("{name} of {} {:?} from rank {root}", data.count, data.kind)
-            }
-            Self::Collective(Collective::Reduce { send, op, .. }) => {
-                format!("{name} ({op:?}) of {} {:?}", send.count, send.kind)
-            }
-            Self::Collective(Collective::AllGather { send, pieces, .. }) => {
-                // SAFETY: the caller's promise that the buffers are valid.
-                let counts = unsafe { integers(pieces.counts) };
-                format!("{name} of {counts:?} {:?}", send.kind)
-            }
+        let total = |pieces: &Pieces| {
+            pieces
+                .ranges
+                .list
+                .iter()
+                .map(|range| range.len() * pieces.buffer.kind.bytes)
+                .sum::<usize>()
+        };
+        let Self::Collective(call) = self else {
+            return 0;
+        };
+        match call {
+            Collective::Barrier => 0,
+            Collective::Broadcast { data, .. } => data.byte_count(),
+            Collective::Reduce { send, receive, .. } => send.unwrap_or(*receive).byte_count(),
+            Collective::Gather { send, receive, .. }
+            | Collective::Scatter { send, receive, .. }
+            | Collective::AllToAll { send, receive } => send.byte_count().max(receive.byte_count()),
+            Collective::ReduceScatter { send: pieces, .. }
+            | Collective::AllGatherVarying {
+                receive: pieces, ..
+            } => total(pieces),
+            Collective::Exchange { send, receive } => total(send).max(total(receive)),
         }
     }
 }
 
 /// # Safety
-/// There is one call for each rank of the group, and all their buffers are valid.
+/// There is one call for each rank of the group, their signatures match, and their buffers are valid.
 pub(super) unsafe fn hold(group: &Group, calls: &[Call]) -> Result<()> {
-    // SAFETY: the caller's promise.
-    let mut signatures = calls
+    let collectives: Vec<_> = calls
         .iter()
-        .map(|call| unsafe { call.signature() })
-        .enumerate();
-    let first = signatures.next().unwrap_or_default().1;
-    if let Some((rank, other)) = signatures.find(|(_, signature)| *signature != first) {
-        return Err(CommError::Mismatch {
-            ranks: [0, rank],
-            calls: [first, other],
-        }
-        .into());
-    }
-    let collectives: Vec<_> = (calls.iter())
         .filter_map(|call| {
             if let Call::Collective(call) = call {
-                Some(*call)
+                Some(call)
             } else {
                 None
             }
         })
         .collect();
-    // SAFETY: the caller's promise, and the ranks agree on all sizes.
-    unsafe { copy(&collectives) };
-    regroup(group, calls);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match collectives.first() {
+            None => regroup(group, calls),
+            Some(Collective::Barrier) => {}
+            Some(Collective::Reduce { .. } | Collective::ReduceScatter { .. }) => {
+                return reduce(&collectives);
+            }
+            Some(_) => copy(&collectives),
+        }
+    }
     Ok(())
 }
 
-/// Gathers what the ranks bring in one pass, and hands it out in a second.
-unsafe fn copy(calls: &[Collective]) {
-    let mut pooled = Vec::new();
-    // SAFETY: the caller promises valid buffers of agreeing sizes.
-    unsafe {
-        for (rank, call) in calls.iter().enumerate() {
-            match *call {
-                Collective::Broadcast { data, root } if root == rank => {
-                    pooled = read(data).to_vec()
+unsafe fn copy(calls: &[&Collective]) {
+    let size = calls.len();
+    let share = |buffer: Buffer, rank: usize| {
+        buffer.part(buffer.count / size * rank..buffer.count / size * (rank + 1))
+    };
+    for (to, receiver) in calls.iter().enumerate() {
+        let senders = match **receiver {
+            Collective::Broadcast { root, .. } if root == to => 0..0,
+            Collective::Gather {
+                root: Some(root), ..
+            } if root != to => 0..0,
+            Collective::Broadcast { root, .. } | Collective::Scatter { root, .. } => root..root + 1,
+            _ => 0..size,
+        };
+        for from in senders {
+            let (source, target) = match (calls[from], *receiver) {
+                (Collective::Broadcast { data: send, .. }, Collective::Broadcast { data, .. }) => {
+                    (*send, *data)
                 }
-                Collective::Barrier | Collective::Broadcast { .. } => {}
-                Collective::Reduce { send, .. } if rank == 0 => pooled = read(send).to_vec(),
-                Collective::Reduce {
-                    send,
-                    receive,
-                    op,
-                    reach,
-                } => {
-                    if reach == Reach::ExclusiveScan {
-                        write(receive, &pooled);
-                    }
-                    send.kind.combine(op, &mut pooled, read(send));
+                (Collective::Gather { send, .. }, Collective::Gather { receive, .. }) => {
+                    (*send, share(*receive, from))
                 }
-                Collective::AllGather { send, .. } => pooled.extend_from_slice(read(send)),
-            }
+                (Collective::Scatter { send, .. }, Collective::Scatter { receive, .. }) => {
+                    (share(*send, to), *receive)
+                }
+                (Collective::AllToAll { send, .. }, Collective::AllToAll { receive, .. }) => {
+                    (share(*send, to), share(*receive, from))
+                }
+                (
+                    Collective::AllGatherVarying { send, .. },
+                    Collective::AllGatherVarying { receive, .. },
+                ) => (*send, receive.piece(from)),
+                (Collective::Exchange { send, .. }, Collective::Exchange { receive, .. }) => {
+                    (send.piece(to), receive.piece(from))
+                }
+                _ => unreachable!("calls whose signatures match are of one kind"),
+            };
+            // SAFETY: the promise made to `hold`.
+            unsafe { target.write(source.bytes()) };
         }
-        for call in calls {
-            match *call {
-                Collective::Barrier
-                | Collective::Reduce {
-                    reach: Reach::ExclusiveScan,
-                    ..
-                } => {}
-                Collective::Broadcast { data: receive, .. }
-                | Collective::Reduce { receive, .. } => {
-                    write(receive, &pooled);
+    }
+}
+
+/// Combines in rank order, with each rank's own operator for its step.
+unsafe fn reduce(calls: &[&Collective]) -> Result<()> {
+    let parts = |call: &Collective| -> (Buffer, Buffer, Operator, Option<Reach>) {
+        match call.clone() {
+            Collective::Reduce {
+                send,
+                receive,
+                operator,
+                reach,
+            } => (send.unwrap_or(receive), receive, operator, Some(reach)),
+            Collective::ReduceScatter {
+                send,
+                receive,
+                operator,
+            } => (send.buffer, receive, operator, None),
+            _ => unreachable!("calls whose signatures match are of one kind"),
+        }
+    };
+    let mut total = Vec::new();
+    // SAFETY: the promise made to `hold`. All inputs are as long as `total`.
+    unsafe {
+        for (rank, (input, output, operator, reach)) in
+            calls.iter().map(|call| parts(call)).enumerate()
+        {
+            let mut next = input.bytes().to_vec();
+            if rank > 0 {
+                Error::catch(rank, || {
+                    operator.combine(total.as_ptr(), next.as_mut_ptr(), input.count);
+                    Ok(())
+                })?;
+            }
+            match reach {
+                Some(Reach::Scan) => output.write(&next),
+                Some(Reach::ExclusiveScan) => output.write(&total),
+                _ => {}
+            }
+            total = next;
+        }
+        for (rank, call) in calls.iter().enumerate() {
+            match call {
+                Collective::Reduce { receive, reach, .. }
+                    if [Reach::All, Reach::Root(rank)].contains(reach) =>
+                {
+                    receive.write(&total)
                 }
-                Collective::AllGather {
-                    receive, pieces, ..
-                } => {
-                    let mut rest = pooled.as_slice();
-                    for (&start, &count) in
-                        integers(pieces.starts).iter().zip(integers(pieces.counts))
-                    {
-                        let part = receive.part(start as usize, count as usize);
-                        let piece;
-                        (piece, rest) = rest.split_at(part.byte_count());
-                        write(part, piece);
-                    }
+                Collective::ReduceScatter { send, receive, .. } => {
+                    receive.write(
+                        &total[send.ranges.list[rank].start * receive.kind.bytes..]
+                            [..receive.byte_count()],
+                    );
                 }
+                _ => {}
             }
         }
     }
+    Ok(())
 }
 
 fn regroup(group: &Group, calls: &[Call]) {
     let mut members: Vec<_> = (calls.iter().enumerate())
         .filter_map(|(rank, call)| match call {
-            Call::Regroup { by, seat } => Some((by.unwrap_or_default(), rank, seat)),
+            Call::Regroup { colour, key, seat } => Some((*colour, *key, rank, seat)),
             Call::Collective(_) => None,
         })
         .collect();
-    members.sort_by_key(|(colour_and_key, ..)| *colour_and_key);
-    for members in members.chunk_by(|a, b| a.0.0 == b.0.0) {
+    members.sort_by_key(|&(colour, key, ..)| (colour, key));
+    for members in members.chunk_by(|a, b| a.0 == b.0) {
         let new = Group::new(
             members
                 .iter()
-                .map(|(_, rank, _)| group.threads[*rank])
+                .map(|&(.., rank, _)| group.threads[rank])
                 .collect(),
         );
         for (rank, (.., seat)) in members.iter().enumerate() {
@@ -198,30 +224,4 @@ fn regroup(group: &Group, calls: &[Call]) {
             });
         }
     }
-}
-
-/// # Safety
-/// The buffer must be readable, and unchanged while the slice lives.
-pub(super) unsafe fn read<'a>(buffer: Buffer) -> &'a [u8] {
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(buffer.address, buffer.byte_count()) }
-}
-
-/// Fills the front of a buffer.
-///
-/// # Safety
-/// The buffer must be writable, and apart from `bytes`.
-pub(super) unsafe fn write(buffer: Buffer, bytes: &[u8]) {
-    assert!(bytes.len() <= buffer.byte_count());
-    // SAFETY: the caller's promise, and the bytes fit.
-    unsafe {
-        buffer
-            .address
-            .copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
-    };
-}
-
-unsafe fn integers<'a>(buffer: Buffer) -> &'a [i32] {
-    // SAFETY: the caller promises a readable buffer.
-    bytemuck::cast_slice(unsafe { read(buffer) })
 }

@@ -23,10 +23,10 @@ fn collectives_give_the_closed_forms() {
             Ok(size as i32 - 1)
         );
         assert_eq!(comm.offset(rank + 1), Ok(rank * (rank + 1) / 2));
-        assert_eq!(comm.all_reduce::<u8>(&[], &mut [], Op::Sum), Ok(()));
+        assert_eq!(comm.all_reduce([0_u8; 0], [0; 0]).run(), Ok(()));
 
         let mut data = [rank as u64; 2];
-        comm.broadcast(&mut data, size - 1).unwrap();
+        comm.broadcast(&mut data).root(size - 1).run().unwrap();
         assert_eq!(data, [size as u64 - 1; 2]);
 
         let whole: Vec<_> = (0..size).flat_map(|r| vec![r as u8; r]).collect();

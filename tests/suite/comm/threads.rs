@@ -44,7 +44,7 @@ fn the_first_panic_is_the_one_reported() {
 #[test]
 fn traffic_is_counted() {
     Threads::new(2).jitter(1).run(|comm| {
-        comm.all_reduce(&[0.0; 5], &mut [0.0; 5], Op::Sum).unwrap();
+        comm.all_reduce(&[0.0; 5], &mut [0.0; 5]).run().unwrap();
         let traffic = comm.traffic().unwrap();
         assert_eq!((traffic.messages, traffic.bytes), (1, 40));
     });

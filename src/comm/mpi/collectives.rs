@@ -1,0 +1,391 @@
+//! Hands each collective to MPI's own, past the 32-bit limit too.
+
+use std::ffi::{c_int, c_void};
+use std::sync::{Arc, OnceLock};
+
+use mpi::ffi::{self, MPI_Datatype, MPI_Op};
+
+use super::Handle;
+use super::datatypes::{Resource, address, wire_type};
+use super::session::check;
+use super::tickets::Launch;
+use crate::Result;
+use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach};
+
+/// `MPI_IN_PLACE` is a macro, and so not among the bindings. For an MPI whose value is not known,
+/// the input is copied instead.
+pub(super) fn in_place_marker() -> Option<*mut c_void> {
+    static MARKER: OnceLock<Option<usize>> = OnceLock::new();
+    let marker = MARKER.get_or_init(|| {
+        let library = mpi::environment::library_version().unwrap_or_default();
+        let has_integer_handles = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
+        match has_integer_handles {
+            false if library.starts_with("Open MPI") => Some(1),
+            true if ["MPICH", "MVAPICH", "Intel(R) MPI"]
+                .iter()
+                .any(|name| library.contains(name)) =>
+            {
+                Some(usize::MAX)
+            }
+            _ => None,
+        }
+    });
+    marker.map(std::ptr::without_provenance_mut)
+}
+
+/// Makes the blocking call or starts the non-blocking one, as the launch asks.
+macro_rules! either {
+    ($launch:expr, $handle:expr, $blocking:ident, $starting:ident $(, $argument:expr)*) => {
+        // SAFETY: the caller keeps the buffers valid, each count fits its buffer, and the launch
+        // keeps everything else that MPI is given until the request completes.
+        check(unsafe {
+            match $launch.is_blocking {
+                true => ffi::$blocking($($argument,)* $handle.raw),
+                false => ffi::$starting($($argument,)* $handle.raw, $launch.request()),
+            }
+        })
+    };
+}
+
+/// # Safety
+/// MPI may be called, and the buffers stay valid until the launch has completed.
+pub(super) unsafe fn issue(
+    handle: &Handle,
+    call: &Collective,
+    mut launch: Launch,
+) -> Result<Launch> {
+    let (limit, size) = (handle.count_limit, handle.size);
+    match call {
+        Collective::Barrier => either!(launch, handle, MPI_Barrier, MPI_Ibarrier),
+        Collective::Broadcast { data, root } => {
+            let (data, count, kind) = launch.describe(*data, limit)?;
+            either!(
+                launch,
+                handle,
+                MPI_Bcast,
+                MPI_Ibcast,
+                data,
+                count,
+                kind,
+                *root as c_int
+            );
+        }
+        Collective::Reduce {
+            send,
+            receive,
+            operator,
+            reach,
+        } => {
+            let reduction = launch.reduction(receive.kind, operator);
+            // SAFETY: the caller's promise.
+            unsafe { reduce(handle, &mut launch, *send, *receive, reduction, *reach) };
+        }
+        Collective::ReduceScatter {
+            send,
+            receive,
+            operator,
+        } => {
+            let reduction @ (kind, op) = launch.reduction(receive.kind, operator);
+            if (1..=limit).contains(&send.buffer.count) {
+                let counts = launch.keep(
+                    send.ranges
+                        .list
+                        .iter()
+                        .map(|range| range.len() as c_int)
+                        .collect(),
+                );
+                // Some MPIs refuse a null output, even of no elements.
+                let output = if receive.count == 0 {
+                    launch.keep(vec![0_u128]).cast()
+                } else {
+                    address(*receive)
+                };
+                either!(
+                    launch,
+                    handle,
+                    MPI_Reduce_scatter,
+                    MPI_Ireduce_scatter,
+                    address(send.buffer),
+                    output,
+                    counts,
+                    kind,
+                    op
+                );
+            } else {
+                for root in 0..size {
+                    let output = if root == handle.rank {
+                        *receive
+                    } else {
+                        receive.part(0..0)
+                    };
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        reduce(
+                            handle,
+                            &mut launch,
+                            Some(send.piece(root)),
+                            output,
+                            reduction,
+                            Reach::Root(root),
+                        )
+                    };
+                }
+            }
+        }
+        // All ranks know when an equal form moves nothing, and null buffers would look aliased.
+        Collective::Gather { send: piece, .. }
+        | Collective::Scatter { receive: piece, .. }
+        | Collective::AllToAll { send: piece, .. }
+            if piece.count == 0 => {}
+        Collective::Gather {
+            send,
+            receive,
+            root,
+        } => {
+            let ((send, count, kind), receive) =
+                (launch.describe(*send, limit)?, address(*receive));
+            match root {
+                Some(root) => either!(
+                    launch,
+                    handle,
+                    MPI_Gather,
+                    MPI_Igather,
+                    send,
+                    count,
+                    kind,
+                    receive,
+                    count,
+                    kind,
+                    *root as c_int
+                ),
+                None => either!(
+                    launch,
+                    handle,
+                    MPI_Allgather,
+                    MPI_Iallgather,
+                    send,
+                    count,
+                    kind,
+                    receive,
+                    count,
+                    kind
+                ),
+            }
+        }
+        Collective::Scatter {
+            send,
+            receive,
+            root,
+        } => {
+            let (receive, count, kind) = launch.describe(*receive, limit)?;
+            either!(
+                launch,
+                handle,
+                MPI_Scatter,
+                MPI_Iscatter,
+                address(*send),
+                count,
+                kind,
+                receive,
+                count,
+                kind,
+                *root as c_int
+            );
+        }
+        Collective::AllToAll { send, receive } => {
+            let (send, count, kind) = launch.describe(send.part(0..send.count / size), limit)?;
+            either!(
+                launch,
+                handle,
+                MPI_Alltoall,
+                MPI_Ialltoall,
+                send,
+                count,
+                kind,
+                address(*receive),
+                count,
+                kind
+            );
+        }
+        Collective::AllGatherVarying { send, receive } => {
+            let ((kind, units_each), ranges) = (wire_type(send.kind), &receive.ranges);
+            let units = units_each
+                * ranges
+                    .list
+                    .iter()
+                    .map(ExactSizeIterator::len)
+                    .sum::<usize>();
+            if units > limit {
+                let send = Pieces {
+                    buffer: *send,
+                    ranges: Ranges::new(vec![0..send.count; size]),
+                };
+                // SAFETY: the caller's promise.
+                unsafe { exchange(handle, &mut launch, &send, receive) }?;
+            } else if units > 0 {
+                let narrow = |value: fn(&std::ops::Range<usize>) -> usize| {
+                    ranges
+                        .list
+                        .iter()
+                        .map(|range| (value(range) * units_each) as c_int)
+                        .collect()
+                };
+                let [counts, starts] = ranges
+                    .narrow
+                    .get_or_init(|| [narrow(ExactSizeIterator::len), narrow(|range| range.start)]);
+                if !launch.is_blocking {
+                    launch
+                        .resources
+                        .push(Resource::Memory(Box::new(Arc::clone(ranges))));
+                }
+                let (count, output) = (counts[handle.rank], address(receive.buffer));
+                either!(
+                    launch,
+                    handle,
+                    MPI_Allgatherv,
+                    MPI_Iallgatherv,
+                    address(*send),
+                    count,
+                    kind,
+                    output,
+                    counts.as_ptr(),
+                    starts.as_ptr(),
+                    kind
+                );
+            }
+        }
+        // SAFETY: the caller's promise.
+        Collective::Exchange { send, receive } => {
+            unsafe { exchange(handle, &mut launch, send, receive) }?
+        }
+    }
+    Ok(launch)
+}
+
+/// One call for each run of `count_limit` elements. MPI's operators take no derived types.
+unsafe fn reduce(
+    handle: &Handle,
+    launch: &mut Launch,
+    send: Option<Buffer>,
+    receive: Buffer,
+    (kind, op): (MPI_Datatype, MPI_Op),
+    reach: Reach,
+) {
+    let total = send.unwrap_or(receive).count;
+    for start in (0..total).step_by(handle.count_limit) {
+        let run = start..total.min(start + handle.count_limit);
+        let count = run.len() as c_int;
+        let send = send
+            .map(|send| address(send.part(run.clone())))
+            .or_else(in_place_marker)
+            .expect("in place only where the marker is known");
+        let receive = address(if receive.count == 0 {
+            receive
+        } else {
+            receive.part(run)
+        });
+        match reach {
+            Reach::Root(root) => either!(
+                launch,
+                handle,
+                MPI_Reduce,
+                MPI_Ireduce,
+                send,
+                receive,
+                count,
+                kind,
+                op,
+                root as c_int
+            ),
+            Reach::All => either!(
+                launch,
+                handle,
+                MPI_Allreduce,
+                MPI_Iallreduce,
+                send,
+                receive,
+                count,
+                kind,
+                op
+            ),
+            Reach::Scan => either!(
+                launch, handle, MPI_Scan, MPI_Iscan, send, receive, count, kind, op
+            ),
+            Reach::ExclusiveScan => either!(
+                launch,
+                handle,
+                MPI_Exscan,
+                MPI_Iexscan,
+                send,
+                receive,
+                count,
+                kind,
+                op
+            ),
+        }
+    }
+}
+
+/// All-to-all-w lets each rank describe each piece as it needs to. With the other varying forms,
+/// ranks would first have to agree on whether any count or displacement is over the limit.
+unsafe fn exchange(
+    handle: &Handle,
+    launch: &mut Launch,
+    send: &Pieces,
+    receive: &Pieces,
+) -> Result<()> {
+    let mut side = |pieces: &Pieces| -> Result<_> {
+        let (mut counts, mut offsets, mut kinds) = (
+            vec![0; handle.size],
+            vec![0; handle.size],
+            Vec::with_capacity(handle.size),
+        );
+        for (rank, range) in pieces.ranges.list.iter().enumerate() {
+            let bytes = if range.is_empty() {
+                0
+            } else {
+                range.start * pieces.buffer.kind.bytes
+            };
+            // An offset that is over the limit goes into the piece's type.
+            offsets[rank] = if bytes <= handle.count_limit {
+                bytes as c_int
+            } else {
+                0
+            };
+            let kind;
+            (counts[rank], kind) = launch.describe_at(
+                pieces.piece(rank),
+                bytes - offsets[rank] as usize,
+                handle.count_limit,
+            )?;
+            kinds.push(kind);
+        }
+        let data = if pieces.buffer.count == 0 {
+            launch.keep(vec![0_u128]).cast()
+        } else {
+            address(pieces.buffer)
+        };
+        Ok((
+            data,
+            launch.keep(counts),
+            launch.keep(offsets),
+            launch.keep(kinds),
+        ))
+    };
+    let (send, receive) = (side(send)?, side(receive)?);
+    either!(
+        launch,
+        handle,
+        MPI_Alltoallw,
+        MPI_Ialltoallw,
+        send.0,
+        send.1,
+        send.2,
+        send.3,
+        receive.0,
+        receive.1,
+        receive.2,
+        receive.3
+    );
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Ownership of one MPI communicator.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+
+use mpi::ffi::{self, MPI_Comm};
+
+use super::session::{check, check_callable};
+use crate::Result;
+
+pub(super) struct Handle {
+    pub raw: MPI_Comm,
+    pub rank: usize,
+    pub size: usize,
+    pub count_limit: usize,
+}
+
+// SAFETY: the handle is only a name, and `check_callable` guards every use of it.
+unsafe impl Send for Handle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    /// Takes the communicator that `make` writes.
+    ///
+    /// # Safety
+    /// `make` must write a valid intracommunicator that nobody else frees.
+    pub unsafe fn create(
+        count_limit: usize,
+        make: impl FnOnce(*mut MPI_Comm) -> c_int,
+    ) -> Result<Self> {
+        check_callable()?;
+        let (mut raw, mut rank, mut size) = (MaybeUninit::uninit(), 0, 0);
+        check(make(raw.as_mut_ptr()));
+        // SAFETY: MPI may be called, and the caller vouches for the handle.
+        unsafe {
+            let raw = raw.assume_init();
+            check(ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN));
+            check(ffi::MPI_Comm_rank(raw, &mut rank));
+            check(ffi::MPI_Comm_size(raw, &mut size));
+            Ok(Self {
+                raw,
+                rank: rank as usize,
+                size: size as usize,
+                count_limit,
+            })
+        }
+    }
+
+    pub fn duplicate(&self, count_limit: usize) -> Result<Self> {
+        // SAFETY: the call makes a new communicator from a valid one.
+        unsafe { Self::create(count_limit, |new| ffi::MPI_Comm_dup(self.raw, new)) }
+    }
+
+    pub fn split(&self, colour: c_int, key: c_int) -> Result<Self> {
+        // SAFETY: the call makes a new communicator from a valid one.
+        unsafe {
+            Self::create(self.count_limit, |new| {
+                ffi::MPI_Comm_split(self.raw, colour, key, new)
+            })
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // Freeing is collective, and during a panic the other ranks are somewhere else.
+        if check_callable().is_ok() && !std::thread::panicking() {
+            // SAFETY: the handle is ours, and MPI may be called.
+            check(unsafe { ffi::MPI_Comm_free(&mut self.raw) });
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Strided boxes of untyped elements, and copies between them.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::backend::Buffer;
+use super::element::Kind;
+
+pub(super) type Shape = SmallVec<[usize; 4]>;
+
+/// Some elements of an array. Their logical order is row-major, whatever the strides.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub(super) address: *mut u8,
+    pub(super) kind: &'static Kind,
+    pub(super) shape: Shape,
+    /// In bytes.
+    strides: SmallVec<[isize; 4]>,
+}
+
+impl Region {
+    /// `strides` count elements.
+    pub(super) fn new(
+        address: *mut u8,
+        kind: &'static Kind,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Self {
+        let strides = strides
+            .iter()
+            .map(|stride| stride.wrapping_mul(kind.bytes as isize))
+            .collect();
+        Self {
+            address,
+            kind,
+            shape: Shape::from_slice(shape),
+            strides,
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The same shape, without gaps and in logical order, at another address.
+    pub(super) fn dense_at(&self, address: *mut u8) -> Self {
+        let (mut dense, mut step) = (
+            Self {
+                address,
+                ..self.clone()
+            },
+            self.kind.bytes,
+        );
+        for (stride, &len) in dense.strides.iter_mut().zip(&self.shape).rev() {
+            *stride = step as isize;
+            step = step.wrapping_mul(len);
+        }
+        dense
+    }
+
+    /// The elements as they lie, if that is their logical order.
+    pub(super) fn contiguous(&self) -> Option<Buffer> {
+        let mut count = 1;
+        let mut is_dense = true;
+        for (&len, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            is_dense &= len == 1 || stride as usize == self.kind.bytes.wrapping_mul(count);
+            count = count.wrapping_mul(len);
+        }
+        (is_dense || count == 0).then_some(Buffer {
+            address: self.address,
+            count,
+            kind: self.kind,
+        })
+    }
+
+    /// The range must lie within the axis.
+    pub(super) fn slice(mut self, axis: usize, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.shape[axis]);
+        self.address = self
+            .address
+            .wrapping_offset((range.start as isize).wrapping_mul(self.strides[axis]));
+        self.shape[axis] = range.len();
+        self
+    }
+
+    pub(super) fn swap_axes(mut self, first: usize, second: usize) -> Self {
+        self.shape.swap(first, second);
+        self.strides.swap(first, second);
+        self
+    }
+
+    /// No elements.
+    pub(super) fn empty(&self) -> Self {
+        Self::new(self.address, self.kind, &[0], &[1])
+    }
+
+    /// Copies the first `count` elements to a region of the same shape.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_to`].
+    pub(super) unsafe fn copy_front_to(&self, target: &Self, mut count: usize) {
+        if count >= self.count() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.copy_to(target) };
+        }
+        let mut rest = [self.clone(), target.clone()];
+        for axis in 0..self.shape.len() {
+            let each: usize = self.shape[axis + 1..].iter().product();
+            let whole = count / each;
+            let [from, to] = rest.clone().map(|region| region.slice(axis, 0..whole));
+            // SAFETY: the caller's promise covers any part of the regions.
+            unsafe { from.copy_to(&to) };
+            rest = rest.map(|region| region.slice(axis, whole..whole + 1));
+            count %= each;
+        }
+    }
+
+    /// Copies to a region of the same shape.
+    ///
+    /// # Safety
+    /// This region is readable, the target is writable, and the two share no element.
+    pub(super) unsafe fn copy_to(&self, target: &Self) {
+        assert!(self.shape == target.shape && self.kind == target.kind);
+        if self.count() == 0 {
+            return;
+        }
+        // Axes that continue each other on both sides merge, the innermost into one run of bytes.
+        let (mut run, mut loops) = (self.kind.bytes, SmallVec::<[Loop; 4]>::new());
+        for axis in (0..self.shape.len())
+            .rev()
+            .filter(|&axis| self.shape[axis] > 1)
+        {
+            let (len, steps) = (self.shape[axis], [self.strides[axis], target.strides[axis]]);
+            match loops.last_mut() {
+                None if steps == [run as isize; 2] => run *= len,
+                Some(inner)
+                    if steps
+                        == inner
+                            .steps
+                            .map(|step| step.wrapping_mul(inner.len as isize)) =>
+                {
+                    inner.len *= len
+                }
+                _ => loops.push(Loop { len, steps }),
+            }
+        }
+        // SAFETY: the caller's promise, and the loops visit exactly the regions' elements.
+        unsafe { copy(&loops, run, self.address, target.address) };
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Loop {
+    len: usize,
+    /// In bytes, on the source's side and the target's.
+    steps: [isize; 2],
+}
+
+/// The innermost loop is first.
+unsafe fn copy(loops: &[Loop], run: usize, from: *const u8, to: *mut u8) {
+    #[inline(always)]
+    unsafe fn runs(Loop { len, steps }: Loop, run: usize, from: *const u8, to: *mut u8) {
+        for index in 0..len as isize {
+            // SAFETY: the promise made to `copy_to`.
+            unsafe {
+                to.offset(index * steps[1])
+                    .copy_from_nonoverlapping(from.offset(index * steps[0]), run)
+            };
+        }
+    }
+    // SAFETY: the promise made to `copy_to`.
+    unsafe {
+        match *loops {
+            [] => to.copy_from_nonoverlapping(from, run),
+            // With a constant length, a short run is a move and not a call.
+            [inner] => match run {
+                1 => runs(inner, 1, from, to),
+                2 => runs(inner, 2, from, to),
+                4 => runs(inner, 4, from, to),
+                8 => runs(inner, 8, from, to),
+                16 => runs(inner, 16, from, to),
+                24 => runs(inner, 24, from, to),
+                32 => runs(inner, 32, from, to),
+                64 => runs(inner, 64, from, to),
+                _ => runs(inner, run, from, to),
+            },
+            [ref inner @ .., Loop { len, steps }] => {
+                (0..len as isize).for_each(|index| {
+                    copy(
+                        inner,
+                        run,
+                        from.offset(index * steps[0]),
+                        to.offset(index * steps[1]),
+                    )
+                });
+            }
+        }
+    }
+}

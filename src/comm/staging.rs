@@ -1,0 +1,242 @@
+//! Turns regions into the contiguous buffers that back ends take, copying only where it must.
+
+use std::sync::{Mutex, PoisonError};
+
+use super::Comm;
+use super::backend::{Buffer, Pieces, Ranges};
+use super::element::Wire;
+use super::region::Region;
+use crate::Result;
+use crate::error::CommError;
+
+/// Memory that is aligned for every element type.
+type Block = Vec<u128>;
+
+/// A communicator's idle blocks. Fresh memory would cost a page fault for every 4 KiB.
+#[derive(Default)]
+pub(super) struct Pool(Mutex<Vec<Block>>);
+
+impl Pool {
+    /// One for each side of a call.
+    const KEPT: usize = 2;
+
+    fn take(&self, bytes: usize) -> Option<Block> {
+        let (len, mut idle) = (
+            bytes.div_ceil(size_of::<u128>()),
+            self.0.lock().unwrap_or_else(PoisonError::into_inner),
+        );
+        match idle.iter().position(|block| block.len() >= len) {
+            Some(position) => Some(idle.remove(position)),
+            None => bytemuck::try_zeroed_vec(len).ok(),
+        }
+    }
+
+    fn put(&self, block: Block) {
+        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.push(block);
+        idle.sort_by_key(Vec::len);
+        if idle.len() > Self::KEPT {
+            idle.remove(0);
+        }
+    }
+}
+
+/// The copies that surround one call.
+///
+/// Every region given to it must stay valid until it is finished or dropped: readable if it is sent,
+/// and writable and used by nobody else if it is received into.
+#[derive(Default)]
+pub(super) struct Staging {
+    blocks: Vec<Block>,
+    /// From and to, once the call has succeeded.
+    unpacking: Vec<[Region; 2]>,
+    /// Runs on a staged output before it is unpacked.
+    before_unpacking: Option<(unsafe fn(Buffer), Buffer)>,
+}
+
+/// Whether pieces may lie anywhere in a buffer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spacing {
+    Consecutive,
+    Any,
+}
+
+impl Staging {
+    /// Room for this many elements like those of `like`.
+    pub fn scratch(&mut self, comm: &Comm, like: &Region, count: usize) -> Result<Buffer> {
+        let bytes = count.checked_mul(like.kind.bytes);
+        let mut block = bytes
+            .and_then(|bytes| comm.shared.pool.take(bytes))
+            .ok_or(CommError::TooLarge { count })?;
+        let address = block.as_mut_ptr().cast();
+        self.blocks.push(block);
+        Ok(Buffer {
+            address,
+            count,
+            kind: like.kind,
+        })
+    }
+
+    /// A copy, which the call may change.
+    pub fn packed(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
+        let buffer = self.scratch(comm, region, region.count())?;
+        // SAFETY: the region is readable, and the block is ours and large enough.
+        unsafe { region.copy_to(&region.dense_at(buffer.address)) };
+        Ok(buffer)
+    }
+
+    pub fn outgoing(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
+        region
+            .contiguous()
+            .map_or_else(|| self.packed(comm, region), Ok)
+    }
+
+    pub fn incoming(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
+        self.writable(region, |staging| {
+            staging.scratch(comm, region, region.count())
+        })
+    }
+
+    /// A buffer that the call reads and then overwrites.
+    pub fn updated(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
+        self.writable(region, |staging| staging.packed(comm, region))
+    }
+
+    fn writable(
+        &mut self,
+        region: &Region,
+        stage: impl FnOnce(&mut Self) -> Result<Buffer>,
+    ) -> Result<Buffer> {
+        if let Some(buffer) = region
+            .contiguous()
+            .filter(|buffer| buffer.kind.wire != Wire::Bool)
+        {
+            return Ok(buffer);
+        }
+        let buffer = stage(self)?;
+        self.unpack_later(buffer, region);
+        Ok(buffer)
+    }
+
+    /// Copies a staged buffer to a region once the call has succeeded.
+    pub fn unpack_later(&mut self, buffer: Buffer, region: &Region) {
+        self.copy_later(region.dense_at(buffer.address), region.clone());
+    }
+
+    pub fn copy_later(&mut self, from: Region, to: Region) {
+        self.unpacking.push([from, to]);
+    }
+
+    pub fn before_unpacking(&mut self, action: unsafe fn(Buffer), buffer: Buffer) {
+        self.before_unpacking = Some((action, buffer));
+    }
+
+    pub fn outgoing_pieces(
+        &mut self,
+        comm: &Comm,
+        pieces: &[Region],
+        spacing: Spacing,
+    ) -> Result<Pieces> {
+        if let Some(pieces) = in_place(pieces, spacing) {
+            return Ok(pieces);
+        }
+        let staged = self.consecutive(comm, pieces)?;
+        for (rank, piece) in pieces.iter().enumerate() {
+            // SAFETY: the piece is readable, and its part of the block is ours.
+            unsafe { piece.copy_to(&piece.dense_at(staged.piece(rank).address)) };
+        }
+        Ok(staged)
+    }
+
+    /// The pieces must not overlap.
+    pub fn incoming_pieces(
+        &mut self,
+        comm: &Comm,
+        pieces: &[Region],
+        spacing: Spacing,
+    ) -> Result<Pieces> {
+        if let Some(pieces) =
+            in_place(pieces, spacing).filter(|pieces| pieces.buffer.kind.wire != Wire::Bool)
+        {
+            return Ok(pieces);
+        }
+        let staged = self.consecutive(comm, pieces)?;
+        pieces
+            .iter()
+            .enumerate()
+            .for_each(|(rank, piece)| self.unpack_later(staged.piece(rank), piece));
+        Ok(staged)
+    }
+
+    fn consecutive(&mut self, comm: &Comm, pieces: &[Region]) -> Result<Pieces> {
+        let count = pieces
+            .iter()
+            .fold(0_usize, |sum, piece| sum.saturating_add(piece.count()));
+        Ok(Pieces {
+            buffer: self.scratch(comm, &pieces[0], count)?,
+            ranges: Ranges::consecutive(pieces.iter().map(Region::count)),
+        })
+    }
+
+    /// Unpacks after a call that succeeded, no more than `received` elements of each region.
+    pub fn unpack(&mut self, received: usize) {
+        // SAFETY: the regions are still valid, and staged buffers are ours.
+        unsafe {
+            if let Some((action, buffer)) = self.before_unpacking.take() {
+                action(buffer);
+            }
+            for [from, to] in self.unpacking.drain(..) {
+                // A sender of another type could have left bytes that are no `bool`.
+                if let Some(staged) = from
+                    .contiguous()
+                    .filter(|buffer| buffer.kind.wire == Wire::Bool)
+                {
+                    let bytes = (0..staged.count).map(|index| staged.address.add(index));
+                    bytes.filter(|&byte| *byte > 1).for_each(|byte| *byte = 1);
+                }
+                from.copy_front_to(&to, received);
+            }
+        }
+    }
+
+    /// Call it once nothing is in flight any more.
+    pub fn release(&mut self, comm: &Comm) {
+        self.blocks
+            .drain(..)
+            .for_each(|block| comm.shared.pool.put(block));
+    }
+}
+
+/// The pieces where they lie, if each is contiguous and they are spaced as needed.
+fn in_place(pieces: &[Region], spacing: Spacing) -> Option<Pieces> {
+    let (kind, filled) = (
+        pieces[0].kind,
+        pieces.iter().filter(|piece| piece.count() > 0),
+    );
+    let address = filled
+        .map(|piece| piece.address)
+        .min()
+        .unwrap_or(pieces[0].address);
+    let (mut ranges, mut end) = (Vec::with_capacity(pieces.len()), 0);
+    for piece in pieces {
+        let count = piece.contiguous()?.count;
+        let start = if count == 0 {
+            end
+        } else {
+            (piece.address.addr() - address.addr()) / kind.bytes
+        };
+        if spacing == Spacing::Consecutive && start != end {
+            return None;
+        }
+        ranges.push(start..start + count);
+        end = end.max(start + count);
+    }
+    Some(Pieces {
+        buffer: Buffer {
+            address,
+            count: end,
+            kind,
+        },
+        ranges: Ranges::new(ranges),
+    })
+}
