@@ -28,7 +28,7 @@ To do without PETSc, build with --no-default-features.";
 Set MPICC to the mpicc that PETSc was built with (with conda, activate the environment), or choose
 another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does not notice the change.";
 
-    const CONSTANTS: &str = "PETSC_DEFAULT PETSC_VERSION_(MAJOR|MINOR)";
+    const CONSTANTS: &str = "PETSC_DEFAULT PETSC_STD(OUT|ERR) PETSC_VERSION_(MAJOR|MINOR)";
 
     const FUNCTIONS: &str = "
         Petsc(Initialize|Finalize|PushErrorHandler|PopErrorHandler|ErrorMessage)

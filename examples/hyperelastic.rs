@@ -15,7 +15,7 @@ use halofem::solve::Solver;
 use halofem::{Error, Result};
 use serde_json::json;
 
-/// Solves a neo-Hookean part, in plane strain if the mesh is flat. Runs alone or under mpirun.
+/// Solves a neo-Hookean part, in plane strain if z is constant. Runs alone or under mpirun.
 #[derive(Parser)]
 #[command(allow_negative_numbers = true)]
 struct Arguments {
@@ -161,12 +161,17 @@ fn program(world: &Comm) -> Result<()> {
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(complaint) if complaint.use_stderr() => {
-            return Err(Error::other(
-                complaint
-                    .to_string()
-                    .trim_start_matches("error: ")
-                    .trim_end(),
-            ));
+            let text = complaint.to_string();
+            let is_stray = complaint.kind() == clap::error::ErrorKind::UnknownArgument;
+            let hint = if is_stray {
+                "\nOptions for PETSc go last, after '--'."
+            } else {
+                ""
+            };
+            return Err(Error::other(format!(
+                "{}{hint}",
+                text.trim_start_matches("error: ").trim_end()
+            )));
         }
         Err(help) => {
             return if world.rank() == 0 {
@@ -180,6 +185,9 @@ fn program(world: &Comm) -> Result<()> {
         return Err(Error::other(
             "the material is unstable: --mu and the bulk modulus, --lambda + 2/3 --mu, must be positive",
         ));
+    }
+    if arguments.json {
+        halofem::petsc::print_to_stderr()?;
     }
     if let Some(path) = &arguments.output {
         Vtu::check_writable(world, path)?;

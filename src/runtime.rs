@@ -70,27 +70,30 @@ impl Runtime {
         self
     }
 
-    /// Starts MPI and PETSc, which end when the [`World`] is dropped. Collective.
-    #[cfg(feature = "mpi")]
+    /// Starts MPI and PETSc, which end when the [`World`] is dropped. Without the `mpi` feature,
+    /// the world is this thread alone. Collective.
     pub fn init(self) -> Result<World> {
+        let mut world = self.start_ranks()?;
+        self.start_petsc(&mut world).map(|()| world)
+    }
+
+    #[cfg(feature = "mpi")]
+    fn start_ranks(&self) -> Result<World> {
         let session = Session::start(self.mpi_from_any_thread)?;
         let comm = session.world()?;
-        let fair_share = cores_per_rank(&session.machine()?)?;
-        self.start_threads(Some(fair_share));
-        let watchdog = Watchdog::new(&comm)?;
+        self.start_threads(Some(cores_per_rank(&session.machine()?)?));
         Ok(World {
             #[cfg(feature = "petsc")]
-            _petsc: crate::petsc::Session::start(&comm, &watchdog, &self.petsc_options)?,
+            petsc: None,
             _registration: Registration::for_process(&comm),
-            watchdog,
+            watchdog: Watchdog::new(&comm)?,
             comm,
             _session: session,
         })
     }
 
-    /// Without the `mpi` feature, the world is this thread alone.
     #[cfg(not(feature = "mpi"))]
-    pub fn init(self) -> Result<World> {
+    fn start_ranks(&self) -> Result<World> {
         self.start_threads(None);
         let comm = Comm::serial();
         Ok(World {
@@ -99,19 +102,33 @@ impl Runtime {
         })
     }
 
+    /// Collective.
+    #[cfg_attr(not(feature = "petsc"), expect(unused_variables))]
+    fn start_petsc(&self, world: &mut World) -> Result<()> {
+        #[cfg(feature = "petsc")]
+        {
+            world.petsc = Some(crate::petsc::Session::start(
+                &world.comm,
+                &world.watchdog,
+                &self.petsc_options,
+            )?);
+        }
+        Ok(())
+    }
+
     /// Starts, runs `job` on all ranks, and ends. Collective.
     ///
     /// An error is printed once, to standard error, and every rank gets a failure status. If some
     /// ranks fail or panic while others still wait for them, the job is aborted within seconds.
     pub fn run(self, job: impl FnOnce(&Comm) -> Result<()>) -> ExitCode {
-        let world = match self.init() {
+        let mut world = match self.start_ranks() {
             Ok(world) => world,
             Err(error) => {
                 eprintln!("error: {error}");
                 return ExitCode::FAILURE;
             }
         };
-        let outcome = job(&world);
+        let outcome = self.start_petsc(&mut world).and_then(|()| job(&world));
         #[cfg(feature = "mpi")]
         let outcome = world.watchdog.agree(outcome, Watchdog::PATIENCE);
         let Err(error) = outcome else {
@@ -155,7 +172,7 @@ fn cores_per_rank(machine: &Comm) -> Result<usize> {
 pub struct World {
     /// First, so that it ends while the communicators of its objects can still be released.
     #[cfg(feature = "petsc")]
-    _petsc: crate::petsc::Session,
+    petsc: Option<crate::petsc::Session>,
     _registration: Registration,
     comm: Comm,
     #[cfg(feature = "mpi")]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub enum ModelError {
     /// The mesh does not fill the model's space.
-    #[error("the model is {model}-D, but the mesh has {cells}-D cells in {space}-D space")]
+    #[error("the model is {model}-D, but the mesh has {cells}-D cells in {space}-D space{}", if cells < space { ": a plane mesh must have constant z" } else { "" })]
     Dimension {
         /// The model's dimension.
         model: usize,
@@ -76,6 +76,22 @@ pub enum ModelError {
     /// A cell's energy or force is a NaN or an infinity.
     #[error("the energy or its derivative is not finite in cell {cell}, which may be inverted")]
     BadCell {
+        /// The lowest such cell.
+        cell: u64,
+    },
+    /// A solve cannot begin, because the energy is not finite in the state that it starts from.
+    #[error(
+        "the solve cannot start: the energy or its derivative is not finite in cell {cell}; `set_guess` gives another start"
+    )]
+    BadStart {
+        /// The lowest such cell.
+        cell: u64,
+    },
+    /// The prescribed values changed so much that the predicted state is not finite.
+    #[error(
+        "the solve did not converge: the predicted step leaves cell {cell} inverted, or its energy not finite; take smaller steps"
+    )]
+    StepTooLarge {
         /// The lowest such cell.
         cell: u64,
     },

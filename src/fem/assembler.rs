@@ -169,7 +169,7 @@ impl Assembler {
     }
 
     /// Collective.
-    fn refresh_prescribed(&mut self) -> Result<()> {
+    pub(super) fn refresh_prescribed(&mut self) -> Result<()> {
         if !self.is_prescribed_current {
             self.prescribed = self.constraints.values(
                 &self.mesh,

@@ -77,6 +77,13 @@ impl Assembler {
         self.assemble_vector(|term| &term.residual, 1, owned)
     }
 
+    /// Replaces this rank's contributions in `forces` by the sums over all ranks. Collective.
+    pub(super) fn total_forces(&mut self) -> Result<()> {
+        let mut totals = vec![0.0; self.whole.owned_len()];
+        self.whole.reverse_add(&self.forces, &mut totals)?;
+        self.whole.scatter_forward(&totals, &mut self.forces)
+    }
+
     /// The Hessian times `direction`. Collective.
     pub(super) fn product(&mut self, owned: &mut [f64]) -> Result<()> {
         self.assemble_vector(|term| &term.product, 2, owned)

@@ -57,6 +57,7 @@ impl<'a> State<'a> {
         let assembler = &mut **self.assembler.borrow_mut();
         let selection = assembler.names.select(field)?;
         assembler.residual(&mut vec![0.0; assembler.plan.owned_len()])?;
+        assembler.total_forces()?;
         let Assembler {
             mesh,
             whole,
@@ -64,9 +65,6 @@ impl<'a> State<'a> {
             ..
         } = assembler;
         let (nodes, layout) = (mesh.group(group)?.nodes(), whole.layout());
-        let mut totals = vec![0.0; whole.owned_len()];
-        whole.reverse_add(forces, &mut totals)?;
-        whole.scatter_forward(&totals, forces)?;
         let own: Vec<f64> = (selection.components)
             .map(|component| {
                 let unknowns = nodes
@@ -86,7 +84,8 @@ impl<'a> State<'a> {
         Ok(reaction[0])
     }
 
-    /// A field's value at each of this rank's nodes, in the order of the mesh.
+    /// A field's value at each of this rank's nodes, in the order of
+    /// [`Mesh::coordinates`](crate::mesh::Mesh::coordinates).
     pub fn values<F: Field>(&self, field: F) -> Result<Vec<F::Numbers>> {
         let assembler = self.assembler.borrow();
         let selection = assembler.names.select(field)?;

@@ -3,6 +3,7 @@
 use super::assembler::place;
 use super::{Assembler, Field, State};
 use crate::Result;
+use crate::comm::{InPlace, Op};
 use crate::error::ModelError;
 use crate::plan::{FieldLayout, Plan};
 
@@ -58,6 +59,14 @@ impl Assembler {
             parameters: old.parameters.clone(),
             ..self.snapshot(free)
         })
+    }
+
+    /// Whether any rank's prescribed values differ from the snapshot's. Collective.
+    pub(crate) fn prescribes_other_than(&mut self, snapshot: &Snapshot) -> Result<bool> {
+        self.refresh_prescribed()?;
+        self.plan
+            .comm()
+            .all_reduce_value(self.prescribed != snapshot.fixed, Op::LogicalOr)
     }
 
     pub(crate) fn restore_parameters(&mut self, snapshot: &Snapshot) {
@@ -145,7 +154,56 @@ impl Assembler {
     }
 }
 
+/// The energy's gradient, and its norms for each field.
+pub(crate) struct Forces {
+    /// An owned vector.
+    pub residual: Vec<f64>,
+    pub on_free: Vec<f64>,
+    pub on_fixed: Vec<f64>,
+}
+
 impl State<'_> {
+    /// Fails with a cell, unless they are finite. Collective.
+    pub(crate) fn forces(&self) -> Result<Forces> {
+        let mut residual = vec![0.0; self.assembler.borrow().plan.owned_len()];
+        self.residual(&mut residual)?;
+        let fault = self
+            .spoiling_cell()
+            .map(|cell| (cell, ModelError::BadCell { cell }.into()));
+        let assembler = &mut **self.assembler.borrow_mut();
+        super::agree_by_id(assembler.plan.comm(), fault)?;
+        assembler.total_forces()?;
+        let Assembler {
+            whole,
+            forces,
+            constraints,
+            ..
+        } = assembler;
+        let (layout, mut fixed) = (whole.layout(), constraints.unknowns.iter().peekable());
+        let mut squares = vec![[0.0; 2]; layout.fields().len()];
+        for (field, squares) in layout.fields().iter().zip(&mut squares) {
+            for unknown in field.range() {
+                let is_fixed = fixed.next_if_eq(&&(unknown as u32)).is_some();
+                if layout.is_owned(unknown as u32) {
+                    squares[usize::from(is_fixed)] += forces[unknown].powi(2);
+                }
+            }
+        }
+        whole
+            .comm()
+            .all_reduce(InPlace, squares.as_flattened_mut())
+            .run()?;
+        let (on_free, on_fixed) = squares
+            .iter()
+            .map(|[free, fixed]| (free.sqrt(), fixed.sqrt()))
+            .unzip();
+        Ok(Forces {
+            residual,
+            on_free,
+            on_fixed,
+        })
+    }
+
     /// The lowest of this rank's cells that spoilt the vector just assembled.
     pub(crate) fn spoiling_cell(&self) -> Option<u64> {
         let mut assembler = self.assembler.borrow_mut();

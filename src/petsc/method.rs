@@ -83,7 +83,12 @@ impl Method {
         // With no parallel package, every rank factorises a copy.
         let redundant = name == "lu" && package.is_none() && matrix.rows().team.comm.size() > 1;
         let pc_type = options::c_string("option", if redundant { "redundant" } else { name })?;
+        // An old factorisation is only a preconditioner.
+        let is_lagged = self
+            .option(c"-snes_lag_preconditioner")?
+            .is_some_and(|lag| lag != "1");
         let ksp_type = match (matrix_free, self.direct) {
+            (false, true) if is_lagged => c"gmres",
             (false, true) => c"preonly",
             (false, false)
                 if matrix.is_symmetric() && SYMMETRIC_PRECONDITIONERS.contains(&name) =>

@@ -49,7 +49,7 @@ pub use criteria::Criteria;
 pub use ksp::{Ksp, LinearReport};
 pub use mat::Mat;
 pub use modes::rigid_body_modes;
-pub use options::{clear_option, set_option};
+pub use options::{clear_option, print_to_stderr, set_option};
 pub use snes::{NonlinearSystem, Snes, SolveReport};
 pub use vector::Vector;
 

@@ -45,6 +45,15 @@ pub fn clear_option(name: &str) -> Result<()> {
     check(unsafe { ffi::PetscOptionsClearValue(null_mut(), name.as_ptr()) })
 }
 
+/// Sends what PETSc's monitors and views print to standard error, for a program whose standard
+/// output is data. Call it before making a solver.
+pub fn print_to_stderr() -> Result<()> {
+    check_running()?;
+    // SAFETY: PETSc is running, on this thread alone, and lets its callers set this variable.
+    unsafe { ffi::PETSC_STDOUT = ffi::PETSC_STDERR };
+    Ok(())
+}
+
 pub(super) fn c_string(what: &str, text: impl Into<Vec<u8>>) -> Result<CString> {
     CString::new(text).map_err(|_| PetscError::invalid(what, "it holds a zero byte"))
 }

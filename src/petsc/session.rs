@@ -25,7 +25,7 @@ pub(crate) struct Session {
 impl Session {
     /// Starts PETSc with `presets`, which the command line after `--` overrides. Collective.
     pub fn start(world: &Comm, watchdog: &Watchdog, presets: &[(String, String)]) -> Result<Self> {
-        let arguments = world.agree(arguments(presets))?;
+        let arguments = world.agree(arguments(presets, world.rank() == 0))?;
         let mut count = arguments.len() as c_int;
         // PETSc keeps these pointers to its end.
         let pointers = arguments.into_iter().map(CString::into_raw);
@@ -78,7 +78,7 @@ impl Drop for Session {
 }
 
 /// The command line that PETSc gets. Of two options with one name, it keeps the later.
-fn arguments(presets: &[(String, String)]) -> Result<Vec<CString>> {
+fn arguments(presets: &[(String, String)], is_root: bool) -> Result<Vec<CString>> {
     let mut given = std::env::args_os();
     let program = given.next().unwrap_or_else(|| "halofem".into());
     // PETSc's signal handler would hide Rust's report of a stack overflow.
@@ -88,7 +88,24 @@ fn arguments(presets: &[(String, String)]) -> Result<Vec<CString>> {
         arguments.push(name.into());
         arguments.extend((!value.is_empty()).then(|| OsString::from(value)));
     }
-    arguments.extend(given.skip_while(|argument| argument != "--").skip(1));
+    let options: Vec<_> = given
+        .skip_while(|argument| argument != "--")
+        .skip(1)
+        .collect();
+    // PETSc cannot yet report these faults in one line while it is starting.
+    options
+        .first()
+        .map(|first| options::checked_name(&first.to_string_lossy()))
+        .transpose()?;
+    arguments.extend(options);
+    for pair in arguments
+        .windows(2)
+        .filter(|pair| is_root && pair[0] == "-options_file")
+    {
+        let unreadable =
+            |cause| PetscError::invalid("options file", format!("{}: {cause}", pair[1].display()));
+        std::fs::File::open(&pair[1]).map_err(unreadable)?;
+    }
     let convert = |argument: OsString| options::c_string("option", argument.into_encoded_bytes());
     arguments.into_iter().map(convert).collect()
 }

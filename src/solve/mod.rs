@@ -1,5 +1,6 @@
 //! Load stepping over PETSc's SNES.
 
+mod increment;
 mod modes;
 mod step;
 mod systems;
@@ -7,18 +8,14 @@ mod systems;
 pub use step::{Report, Step};
 
 use std::ops::RangeInclusive;
-use std::time::Instant;
 
 use crate::comm::{Op, Watchdog};
 use crate::error::{ModelError, PetscError};
 use crate::fem::{Assembler, Field, Model, Parameter, Snapshot, State};
-use crate::petsc::{Criteria, Mat, Snes};
+use crate::petsc::{Mat, Snes};
 use crate::plan::{Plan, PlanKind};
 use crate::{Error, Result};
-use systems::{Equilibrium, Log, Predictor};
-
-/// The predictor only has to bring Newton's method close.
-const PREDICTOR_REDUCTION: f64 = 1e-3;
+use systems::Log;
 
 /// Finds the states at which a [`Model`]'s energy is stationary, with Newton's method.
 ///
@@ -121,7 +118,9 @@ impl Solver {
                 .plan()
                 .comm()
                 .all_reduce_value(log.bad_cell, Op::Min)?,
-            Error::Model(ModelError::BadCell { .. }) => Log::NO_CELL,
+            Error::Model(ModelError::BadStart { .. } | ModelError::StepTooLarge { .. }) => {
+                Log::NO_CELL
+            }
             _ => return Err(cause),
         };
         Err(ModelError::SolveFailed {
@@ -164,52 +163,5 @@ impl Solver {
             self.watchdog.agree(outcome, patience)?;
         }
         Ok(total)
-    }
-
-    fn advance(&mut self, log: &mut Log) -> Result<Report> {
-        let start = Instant::now();
-        let Self {
-            assembler,
-            snes,
-            accepted,
-            ..
-        } = self;
-        let mut x = accepted.free.clone();
-        let largest = assembler
-            .at(&x)?
-            .largest_unknown()
-            .max(assembler.at_snapshot(accepted)?.largest_unknown());
-        let mut predictor = Predictor::new(assembler, accepted, snes.matrix_mut(), log)?;
-
-        // The force that comes of rounding the nodes' positions, which no iteration can remove.
-        let noise =
-            10.0 * f64::EPSILON * (self.length + largest) * snes.matrix().frobenius_norm()?;
-        let criteria = Criteria::default().noise(if noise.is_finite() { noise } else { 0.0 });
-        let predicted = snes.solve_with(
-            &mut predictor,
-            &mut x,
-            criteria.reduction(PREDICTOR_REDUCTION),
-        )?;
-        let load = predicted.residual_norms.first().copied().unwrap_or(0.0);
-        let corrected = snes.solve_with(
-            &mut Equilibrium { assembler, log },
-            &mut x,
-            criteria.reference_norm(load),
-        )?;
-
-        // The residual cannot show an inverted cell whose nodes are all fixed.
-        let energy = assembler.at(&x)?.energy()?;
-        *accepted = assembler.snapshot(x);
-        Ok(Report {
-            energy,
-            newton_iterations: predicted.newton_iterations + corrected.newton_iterations,
-            krylov_iterations: predicted.krylov_iterations + corrected.krylov_iterations,
-            rejected_trials: corrected.rejected_trials,
-            residual_norms: std::iter::once(load)
-                .chain(corrected.residual_norms)
-                .collect(),
-            time: start.elapsed(),
-            assembly_time: log.assembly_time,
-        })
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use crate::fem::State;
+use crate::petsc::SolveReport;
 
 /// How a solve went, or the totals of several.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,8 +18,7 @@ pub struct Report {
     pub krylov_iterations: usize,
     /// Trial steps that the line search shortened because they were not finite.
     pub rejected_trials: usize,
-    /// For the last solve: the norm of the linearised residual that the predictor starts from,
-    /// then the residual norm after the predictor and after each later iteration.
+    /// For the last solve: the residual norm after the predictor, and after each later iteration.
     pub residual_norms: Vec<f64>,
     /// This rank's time.
     pub time: Duration,
@@ -27,6 +27,12 @@ pub struct Report {
 }
 
 impl Report {
+    pub(super) fn count(&mut self, solved: &SolveReport) {
+        self.newton_iterations += solved.newton_iterations;
+        self.krylov_iterations += solved.krylov_iterations;
+        self.rejected_trials += solved.rejected_trials;
+    }
+
     pub(super) fn include(&mut self, later: &Self) {
         *self = Self {
             newton_iterations: self.newton_iterations + later.newton_iterations,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::Result;
-use crate::fem::{Assembler, Snapshot, State};
+use crate::fem::{Assembler, Snapshot};
 use crate::petsc::{Mat, NonlinearSystem};
 
 /// What one rank notes during a solve.
@@ -25,19 +25,11 @@ impl Default for Log {
 impl Log {
     pub const NO_CELL: u64 = u64::MAX;
 
-    fn timed<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn timed<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> T {
         let start = Instant::now();
         let result = job(self);
         self.assembly_time += start.elapsed();
         result
-    }
-
-    fn residual(&mut self, state: &State<'_>, f: &mut [f64]) -> Result<()> {
-        state.residual(f)?;
-        self.bad_cell = self
-            .bad_cell
-            .min(state.spoiling_cell().unwrap_or(Self::NO_CELL));
-        Ok(())
     }
 }
 
@@ -45,15 +37,26 @@ impl Log {
 pub(super) struct Equilibrium<'a> {
     pub assembler: &'a mut Assembler,
     pub log: &'a mut Log,
+    /// Whether the matrix already is the Hessian at the first guess.
+    pub is_matrix_current: bool,
 }
 
 impl NonlinearSystem for Equilibrium<'_> {
     fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
-        self.log
-            .timed(|log| log.residual(&self.assembler.at(x)?, f))
+        self.log.timed(|log| {
+            let state = self.assembler.at(x)?;
+            state.residual(f)?;
+            log.bad_cell = log
+                .bad_cell
+                .min(state.spoiling_cell().unwrap_or(Log::NO_CELL));
+            Ok(())
+        })
     }
 
     fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()> {
+        if std::mem::take(&mut self.is_matrix_current) {
+            return Ok(());
+        }
         self.log
             .timed(|_| matrix.assemble(|values| self.assembler.at(x)?.hessian(values)))
     }
@@ -61,35 +64,13 @@ impl NonlinearSystem for Equilibrium<'_> {
 
 /// The same equations, linearised about the last state in its free and its fixed unknowns.
 ///
-/// It goes through SNES like the real problem, so that every option applies to it too.
+/// It goes through SNES like the real problem, so that every option applies to it too. The matrix
+/// has been assembled at that state.
 pub(super) struct Predictor<'a> {
-    assembler: &'a mut Assembler,
-    about: &'a Snapshot,
-    residual: Vec<f64>,
-    log: &'a mut Log,
-}
-
-impl<'a> Predictor<'a> {
-    /// Assembles the matrix, which is the same throughout. Collective.
-    pub fn new(
-        assembler: &'a mut Assembler,
-        about: &'a Snapshot,
-        matrix: &mut Mat,
-        log: &'a mut Log,
-    ) -> Result<Self> {
-        let mut residual = vec![0.0; about.free.len()];
-        log.timed(|log| {
-            let state = assembler.at_snapshot(about)?;
-            log.residual(&state, &mut residual)?;
-            matrix.assemble(|values| state.hessian(values))
-        })?;
-        Ok(Self {
-            assembler,
-            about,
-            residual,
-            log,
-        })
-    }
+    pub assembler: &'a mut Assembler,
+    pub about: &'a Snapshot,
+    pub residual: &'a [f64],
+    pub log: &'a mut Log,
 }
 
 impl NonlinearSystem for Predictor<'_> {
@@ -97,7 +78,7 @@ impl NonlinearSystem for Predictor<'_> {
         self.log
             .timed(|_| self.assembler.linear_change(self.about, x, f))?;
         f.iter_mut()
-            .zip(&self.residual)
+            .zip(self.residual)
             .for_each(|(change, residual)| *change += residual);
         Ok(())
     }

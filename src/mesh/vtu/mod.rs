@@ -204,9 +204,15 @@ impl Field<'_> {
 }
 
 fn create_on_root<'a>(comm: &Comm, path: &'a Path) -> Result<Option<WholeFile<'a>>> {
-    let file = (comm.rank() == 0)
-        .then(|| WholeFile::create(path))
-        .transpose();
+    let create = || match path.extension() {
+        // ParaView goes by the extension, and a slip here could replace the input mesh.
+        Some(extension) if extension.eq_ignore_ascii_case("vtu") => WholeFile::create(path),
+        _ => Err(MeshError::Write {
+            path: path.display().to_string(),
+            cause: "its name must end in .vtu".into(),
+        }),
+    };
+    let file = (comm.rank() == 0).then(create).transpose();
     comm.agree(file.map_err(Into::into))
 }
 

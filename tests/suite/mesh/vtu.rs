@@ -214,7 +214,13 @@ fn a_path_that_cannot_be_written_fails_everywhere() {
     let folder = tempfile::tempdir().unwrap();
     on_threads(&[1, 3], |comm| {
         let mesh = spread(comm, mixed_strip).unwrap();
-        for name in ["missing/out.vtu", "missing/", ".", &"long".repeat(100)] {
+        for name in [
+            "missing/out.vtu",
+            "missing/",
+            ".",
+            "in.msh",
+            &("long".repeat(100) + ".vtu"),
+        ] {
             let path = folder.path().join(name);
             let error = mesh_error(Vtu::check_writable(comm, &path));
             assert!(

@@ -46,22 +46,33 @@ fn all_reference_cases_match_dolfinx() {
                 &format!("--json --mesh meshes/{mesh} --fix {fix} --move {motion} --plan {plan}"),
             );
             let found = assert_matches(&job, case);
-            assert_eq!(
-                (&found["ranks"], &found["newton_iterations"]),
-                (&ranks.into(), &case["newton_iterations"])
-            );
+            assert_eq!(found["ranks"], ranks);
+            // Our tolerance refers to the reactions, and is tighter than DOLFINx's.
+            assert_close(&found, case, "newton_iterations", 0.13);
         }
     }
 }
 
 #[test]
 fn options_reach_petsc_and_multigrid_has_its_modes() {
-    let job = run(2, "--json -- -pc_type gamg");
+    let job = run(
+        2,
+        "--json -- -pc_type gamg -snes_monitor -snes_view -log_view",
+    );
     let found = assert_matches(&job, &references()[0]);
     // Without rotations among the modes, a solve takes about three times as many.
     let per_solve =
         found["krylov_iterations"].as_f64().unwrap() / found["newton_iterations"].as_f64().unwrap();
     assert!((5.0..50.0).contains(&per_solve), "{found}");
+}
+
+#[test]
+fn one_factorisation_can_serve_all_steps() {
+    let job = run(
+        1,
+        "--json -- -snes_lag_preconditioner -2 -snes_lag_preconditioner_persists",
+    );
+    assert_matches(&job, &references()[0]);
 }
 
 #[test]
@@ -163,6 +174,8 @@ fn bad_input_gives_one_message_and_no_file() {
         ("--move load=1,2", &["3 components"]),
         ("--plan best", &["exchange or allreduce"]),
         ("-- -pc_type magic", &["magic"]),
+        ("-- snes_monitor", &["snes_monitor", "hyphen"]),
+        ("-- -options_file nowhere", &["nowhere", "No such file"]),
     ];
     let outputs = tempfile::tempdir().unwrap();
     let output = outputs.path().join("out.vtu");

@@ -274,20 +274,80 @@ fn newton_converges_quadratically_on_the_bracket() {
         model.fix(u, "load", [0.1 * t, 0.15 * t, -0.5 * t]).unwrap();
         let check = |step: &halofem::solve::Step| {
             let norms = &step.report().residual_norms;
-            // Relative to the load, each residual is at most a multiple of the last one's square.
-            let relative: Vec<_> = norms.iter().map(|norm| norm / norms[0]).collect();
+            // Above rounding, each residual is at most a fixed multiple of the last one's square.
             assert!(
-                relative
+                norms
                     .windows(2)
-                    .all(|pair| pair[1] < 1e3 * pair[0].powi(2) + 1e-13),
-                "{relative:?}"
+                    .all(|pair| pair[1] < 1e3 * pair[0].powi(2) + 2e-14),
+                "{norms:?}"
             );
-            assert!(relative.len() == 5 && relative[4] < 1e-11, "{relative:?}");
+            assert!(norms.len() == 4 && norms[3] < 1e-10 * norms[0], "{norms:?}");
             Ok(())
         };
         Solver::new(&model)
             .unwrap()
             .ramp(t, 0.0..=1.0, 4, check)
             .unwrap();
+    });
+}
+
+#[test]
+fn reactions_balance_beside_a_far_stiffer_material() {
+    on_mpi(&[2], |comm| {
+        let halves = || {
+            unit_box(CellType::Quad4, 8)?
+                .with_cell_group("soft", 0..32)?
+                .with_cell_group("stiff", 32..64)
+        };
+        let mesh = Mesh::distribute(comm, halves, Partition::curve()).unwrap();
+        for contrast in [1e4, 1e6, 1e8] {
+            let mut model = Model::<2>::new(&mesh).unwrap();
+            let u = model.vector_field("u");
+            model
+                .energy("soft", |p| neo_hookean(p.grad(u), 1.0, 1.5))
+                .unwrap();
+            model
+                .energy("stiff", |p| neo_hookean(p.grad(u), contrast, contrast))
+                .unwrap();
+            model.fix(u, "ymin", [0.0; 2]).unwrap();
+            model.fix(u, "ymax", [0.1, 0.1]).unwrap();
+            let mut solver = Solver::new(&model).unwrap();
+            solver.solve().unwrap();
+            let state = solver.state().unwrap();
+            let [below, above] = ["ymin", "ymax"].map(|side| state.reaction(u, side).unwrap()[1]);
+            // The stiff side's forces are rounded in proportion to its modulus.
+            assert_relative_eq!(below, -above, max_relative = 1e-13 * contrast);
+        }
+    });
+}
+
+#[test]
+fn a_weak_field_converges_beside_a_strong_one() {
+    on_mpi(&[2], |comm| {
+        let mesh =
+            Mesh::distribute(comm, || unit_box(CellType::Quad4, 8), Partition::curve()).unwrap();
+        let mut model = Model::<2>::new(&mesh).unwrap();
+        let (u, c) = (model.vector_field("u"), model.scalar_field("c"));
+        model
+            .energy(Region::All, |p| neo_hookean(p.grad(u), 1e11, 1e11))
+            .unwrap();
+        model
+            .energy(Region::All, |p| {
+                (2.0 * p.grad(c)[0]).exp() + p.grad(c)[1].powi(2)
+            })
+            .unwrap();
+        model.fix(u, "xmin", [0.0; 2]).unwrap();
+        model.fix(u, "xmax", [1e-3, 0.0]).unwrap();
+        model.fix(c, "xmin", 0.0).unwrap();
+        model.fix(c, "xmax", 1.0).unwrap();
+        let mut solver = Solver::new(&model).unwrap();
+        solver.set_guess(c, |[x, ..]| x * x).unwrap();
+        solver.solve().unwrap();
+        // The slope is 1 throughout.
+        assert_relative_eq!(
+            solver.state().unwrap().reaction(c, "xmax").unwrap(),
+            2.0 * 2.0_f64.exp(),
+            max_relative = 1e-5
+        );
     });
 }

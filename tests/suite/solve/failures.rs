@@ -2,7 +2,7 @@ use approx::assert_abs_diff_eq;
 use halofem::Error;
 use halofem::comm::Comm;
 use halofem::error::ModelError;
-use halofem::fem::{Model, Parameter, Point, Region, VectorField};
+use halofem::fem::{Model, Parameter, Region, VectorField};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::PlanKind;
 use halofem::solve::Solver;
@@ -57,7 +57,7 @@ fn a_step_that_inverts_the_last_cell_names_it_and_loses_nothing() {
                 .energy;
             let error = cause(solver.ramp(squeeze, 0.1..=1.2, 1, |_| Ok(())));
             assert!(
-                matches!(error, ModelError::SolveFailed { cell: Some(3), .. }),
+                matches!(&error, ModelError::SolveFailed { cause, .. } if **cause == ModelError::StepTooLarge { cell: 3 }.into()),
                 "{error}"
             );
             assert!(
@@ -83,16 +83,13 @@ fn a_step_that_inverts_the_last_cell_names_it_and_loses_nothing() {
 fn a_newton_step_that_inverts_the_last_cell_is_shortened() {
     on_mpi(rank_counts(), |comm| {
         for plan in PLANS {
-            // The wall holds up the predictor, which starts inside it. The next step, outside,
-            // meets the whole load with a soft cell and overshoots zero length.
+            // The load is thrice the soft cell's stiffness, so the full step is far past zero length.
             let (mut model, u) = bar(comm);
-            let density = |p: &Point<2>| {
-                let strain = p.grad(u)[(0, 0)];
-                neo_hookean(p.grad(u), 1.0, 0.0)
-                    + 6.0 * strain
-                    + 100.0 * (strain + 0.01).max(0.0).powi(2)
-            };
-            model.energy("soft", density).unwrap();
+            model
+                .energy("soft", |p| {
+                    neo_hookean(p.grad(u), 1.0, 0.0) + 6.0 * p.grad(u)[(0, 0)]
+                })
+                .unwrap();
             let report = Solver::with_plan(&model, plan).unwrap().solve().unwrap();
             assert!(report.rejected_trials > 0);
             let s = stretch(1.0, -6.0);
@@ -142,5 +139,32 @@ fn cells_without_a_material_are_reported() {
             .energy(Region::All, |p| p.value(u).norm_squared())
             .unwrap();
         assert!(Solver::new(&model).is_ok());
+    });
+}
+
+#[test]
+fn an_energy_that_is_undefined_at_zero_asks_for_a_guess() {
+    on_mpi(&[2], |comm| {
+        let (mut model, u) = bar(comm);
+        let c = model.scalar_field("c");
+        model.fix(u, "all", [0.0; 2]).unwrap();
+        model
+            .energy(Region::All, |p| p.value(c) * p.value(c).ln())
+            .unwrap();
+        let mut solver = Solver::new(&model).unwrap();
+        assert!(
+            solver
+                .solve()
+                .unwrap_err()
+                .to_string()
+                .contains("set_guess")
+        );
+        solver.set_guess(c, |_| 0.5).unwrap();
+        // The least of c ln c is -1/e, on an area of 4.
+        assert_abs_diff_eq!(
+            solver.solve().unwrap().energy,
+            -4.0 / std::f64::consts::E,
+            epsilon = 1e-12
+        );
     });
 }
