@@ -4,7 +4,7 @@ use super::backend::{Buffer, Collective, Filter, Ticket};
 use super::signature::Signature;
 use super::staging::Staging;
 use super::{Comm, Request, Scope, SendMode, Status};
-use crate::Result;
+use crate::{Error, Result};
 
 /// A message or a collective, with its buffers. Add options, then make it in one of three ways:
 ///
@@ -81,6 +81,7 @@ impl From<Collective> for Transfer {
 }
 
 impl<'a> Preparation<'a> {
+    #[inline]
     pub(super) fn new(comm: &'a Comm) -> Self {
         Self {
             comm,
@@ -91,42 +92,45 @@ impl<'a> Preparation<'a> {
 
     /// Describes a collective, if anybody is checking.
     pub(super) fn sign(&mut self, signature: impl FnOnce() -> Signature) {
-        self.signature = self.comm.is_checking().then(signature);
+        if self.comm.is_checking() {
+            self.signature = Some(signature());
+        }
     }
 
     /// With checking, a rank whose arguments are wrong still takes part, to tell the others.
-    fn steps(&mut self, prepared: Result<Transfer>, is_collective: bool) -> Result<Steps> {
-        match prepared {
-            Ok(Transfer(steps)) => Ok(steps),
-            Err(fault) if is_collective && self.comm.is_checking() => {
-                self.signature = Some(Signature {
-                    fault: Some(fault),
-                    ..Signature::default()
-                });
-                Ok(Steps::Collective(Collective::Barrier))
-            }
-            Err(fault) => Err(fault),
+    #[cold]
+    fn announce(&mut self, fault: Error) -> Result<Collective> {
+        if !self.comm.is_checking() {
+            return Err(fault);
         }
+        self.signature = Some(Signature {
+            fault: Some(fault),
+            ..Signature::default()
+        });
+        Ok(Collective::Barrier)
     }
 
     /// # Safety
     /// The transfer's buffers stay valid until this returns.
+    #[inline(always)]
     pub(super) unsafe fn run(
         mut self,
         prepared: Result<Transfer>,
         is_collective: bool,
     ) -> Result<Status> {
-        match self.steps(prepared, is_collective)? {
-            Steps::Collective(call) => {
-                // SAFETY: the caller's promise, and the staged buffers live in `self`.
-                unsafe { self.comm.backend.collective(call, self.signature) }?;
-                self.staging.unpack(usize::MAX);
-                self.staging.release(self.comm);
-                Ok(Status::default())
-            }
+        let call = match prepared {
+            Ok(Transfer(Steps::Collective(call))) => call,
+            Err(fault) if is_collective => self.announce(fault)?,
             // SAFETY: the caller's promise lasts until after the wait.
-            steps => unsafe { self.start(Ok(Transfer(steps)), false) }?.wait(),
+            messages => return unsafe { self.start(messages, false) }?.wait(),
+        };
+        // SAFETY: the caller's promise, and the staged buffers live in `self`.
+        unsafe { self.comm.backend.collective(call, self.signature) }?;
+        if !self.staging.is_unused() {
+            self.staging.unpack(usize::MAX);
+            self.staging.release(self.comm);
         }
+        Ok(Status::default())
     }
 
     /// # Safety
@@ -136,7 +140,11 @@ impl<'a> Preparation<'a> {
         prepared: Result<Transfer>,
         is_collective: bool,
     ) -> Result<super::flight::Flight> {
-        let (steps, backend) = (self.steps(prepared, is_collective)?, &self.comm.backend);
+        let steps = match prepared {
+            Err(fault) if is_collective => Steps::Collective(self.announce(fault)?),
+            prepared => prepared?.0,
+        };
+        let backend = &self.comm.backend;
         let mut flight = super::flight::Flight::new(self.comm, self.staging);
         let mut board = |ticket: Result<Ticket>, is_receive| {
             ticket.map(|ticket| flight.add(ticket, is_receive))

@@ -18,6 +18,10 @@ use crate::error::CommError;
 pub struct Comm {
     pub(super) backend: Arc<dyn Backend>,
     pub(super) shared: Arc<Shared>,
+    /// The back end's answers, which every call needs.
+    rank: usize,
+    size: usize,
+    is_checking: bool,
 }
 
 #[derive(Default)]
@@ -29,6 +33,9 @@ pub(super) struct Shared {
 impl Comm {
     pub(super) fn new(backend: Arc<dyn Backend>) -> Self {
         Self {
+            rank: backend.rank(),
+            size: backend.size(),
+            is_checking: backend.settings().is_checking,
             backend,
             shared: Arc::default(),
         }
@@ -49,12 +56,12 @@ impl Comm {
 
     /// This rank's number, from 0.
     pub fn rank(&self) -> usize {
-        self.backend.rank()
+        self.rank
     }
 
     /// The number of ranks.
     pub fn size(&self) -> usize {
-        self.backend.size()
+        self.size
     }
 
     /// Whether there is more than one rank.
@@ -94,7 +101,7 @@ impl Comm {
     /// Thread ranks always check. MPI checks in debug builds, unless `HALOFEM_CHECK` is 0, and in
     /// release builds if it is 1.
     pub fn is_checking(&self) -> bool {
-        self.backend.settings().is_checking
+        self.is_checking
     }
 
     /// A duplicate with [checking](Self::is_checking) on or off. Collective.

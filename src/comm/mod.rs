@@ -69,6 +69,7 @@ use crate::Result;
 use crate::error::CommError;
 
 /// Negative axes count from the end.
+#[inline]
 pub(crate) fn normalise_axis(axis: isize, ndim: usize) -> Result<usize> {
     let index = if axis < 0 {
         ndim.checked_add_signed(axis)
@@ -80,6 +81,7 @@ pub(crate) fn normalise_axis(axis: isize, ndim: usize) -> Result<usize> {
         .ok_or_else(|| CommError::NoSuchAxis { axis, ndim }.into())
 }
 
+#[inline]
 fn check_length(what: &str, expected: usize, found: usize) -> Result<()> {
     if expected == found {
         return Ok(());

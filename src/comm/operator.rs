@@ -125,8 +125,9 @@ impl Operator {
         is_commutative: bool,
     ) -> Self {
         // SAFETY: only `combine` makes operands, and its caller vouches for them.
+        let combine = move |operands: Operands| unsafe { operands.apply(&function) };
         Self::Custom {
-            combine: Arc::new(move |operands| unsafe { operands.apply(&function) }),
+            combine: Arc::new(combine),
             is_commutative,
         }
     }

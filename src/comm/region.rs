@@ -10,35 +10,40 @@ use super::element::Kind;
 pub(super) type Shape = SmallVec<[usize; 4]>;
 
 /// Some elements of an array. Their logical order is row-major, whatever the strides.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Region {
     pub(super) address: *mut u8,
     pub(super) kind: &'static Kind,
     pub(super) shape: Shape,
-    /// In bytes.
+    /// In elements.
     strides: SmallVec<[isize; 4]>,
 }
 
+// The derived one copies number by number, which shows in the time of a small collective.
+impl Clone for Region {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::new(self.address, self.kind, &self.shape, &self.strides)
+    }
+}
+
 impl Region {
-    /// `strides` count elements.
+    #[inline]
     pub(super) fn new(
         address: *mut u8,
         kind: &'static Kind,
         shape: &[usize],
         strides: &[isize],
     ) -> Self {
-        let strides = strides
-            .iter()
-            .map(|stride| stride.wrapping_mul(kind.bytes as isize))
-            .collect();
         Self {
             address,
             kind,
             shape: Shape::from_slice(shape),
-            strides,
+            strides: SmallVec::from_slice(strides),
         }
     }
 
+    #[inline]
     pub(super) fn count(&self) -> usize {
         self.shape.iter().product()
     }
@@ -50,7 +55,7 @@ impl Region {
                 address,
                 ..self.clone()
             },
-            self.kind.bytes,
+            1_usize,
         );
         for (stride, &len) in dense.strides.iter_mut().zip(&self.shape).rev() {
             *stride = step as isize;
@@ -60,11 +65,11 @@ impl Region {
     }
 
     /// The elements as they lie, if that is their logical order.
+    #[inline]
     pub(super) fn contiguous(&self) -> Option<Buffer> {
-        let mut count = 1;
-        let mut is_dense = true;
+        let (mut count, mut is_dense) = (1, true);
         for (&len, &stride) in self.shape.iter().zip(&self.strides).rev() {
-            is_dense &= len == 1 || stride as usize == self.kind.bytes.wrapping_mul(count);
+            is_dense &= len == 1 || stride as usize == count;
             count = count.wrapping_mul(len);
         }
         (is_dense || count == 0).then_some(Buffer {
@@ -74,12 +79,38 @@ impl Region {
         })
     }
 
+    /// Whether this is the shape of `whole` but for the length on one axis.
+    #[inline]
+    pub(super) fn is_part_of(&self, whole: &Self, axis: usize, len: usize) -> bool {
+        let expected = |(index, &other): (usize, &usize)| if index == axis { len } else { other };
+        self.shape
+            .iter()
+            .copied()
+            .eq(whole.shape.iter().enumerate().map(expected))
+    }
+
+    /// Cuts an axis into pieces of `len`, which a new first axis counts.
+    pub(super) fn stacked(&self, axis: usize, pieces: usize, len: usize) -> Self {
+        assert!(pieces * len == self.shape[axis]);
+        let mut stack = self.clone();
+        stack.shape[axis] = len;
+        stack.shape.insert(0, pieces);
+        stack
+            .strides
+            .insert(0, self.strides[axis].wrapping_mul(len as isize));
+        stack
+    }
+
+    fn byte_stride(&self, axis: usize) -> isize {
+        self.strides[axis].wrapping_mul(self.kind.bytes as isize)
+    }
+
     /// The range must lie within the axis.
     pub(super) fn slice(mut self, axis: usize, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.shape[axis]);
         self.address = self
             .address
-            .wrapping_offset((range.start as isize).wrapping_mul(self.strides[axis]));
+            .wrapping_offset((range.start as isize).wrapping_mul(self.byte_stride(axis)));
         self.shape[axis] = range.len();
         self
     }
@@ -131,7 +162,10 @@ impl Region {
             .rev()
             .filter(|&axis| self.shape[axis] > 1)
         {
-            let (len, steps) = (self.shape[axis], [self.strides[axis], target.strides[axis]]);
+            let (len, steps) = (
+                self.shape[axis],
+                [self.byte_stride(axis), target.byte_stride(axis)],
+            );
             match loops.last_mut() {
                 None if steps == [run as isize; 2] => run *= len,
                 Some(inner)
@@ -183,6 +217,7 @@ unsafe fn copy(loops: &[Loop], run: usize, from: *const u8, to: *mut u8) {
                 24 => runs(inner, 24, from, to),
                 32 => runs(inner, 32, from, to),
                 64 => runs(inner, 64, from, to),
+                128 => runs(inner, 128, from, to),
                 _ => runs(inner, run, from, to),
             },
             [ref inner @ .., Loop { len, steps }] => {

@@ -85,12 +85,14 @@ impl Staging {
         Ok(buffer)
     }
 
+    #[inline]
     pub fn outgoing(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
         region
             .contiguous()
             .map_or_else(|| self.packed(comm, region), Ok)
     }
 
+    #[inline]
     pub fn incoming(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
         self.writable(region, |staging| {
             staging.scratch(comm, region, region.count())
@@ -102,6 +104,7 @@ impl Staging {
         self.writable(region, |staging| staging.packed(comm, region))
     }
 
+    #[inline]
     fn writable(
         &mut self,
         region: &Region,
@@ -176,6 +179,11 @@ impl Staging {
             buffer: self.scratch(comm, &pieces[0], count)?,
             ranges: Ranges::consecutive(pieces.iter().map(Region::count)),
         })
+    }
+
+    #[inline]
+    pub fn is_unused(&self) -> bool {
+        self.blocks.is_empty() && self.unpacking.is_empty()
     }
 
     /// Unpacks after a call that succeeded, no more than `received` elements of each region.

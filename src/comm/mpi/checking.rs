@@ -61,7 +61,7 @@ pub(super) unsafe fn defer(
             reach: Reach::All,
         };
         // SAFETY: the digests stay in the queue until their sum has arrived.
-        unsafe { collectives::issue(channel, &sum, Launch::started()) }
+        unsafe { collectives::start(channel, &sum) }
     });
     let (verdict, mut queue) = (Verdict::default(), queue());
     queue.push(Deferred {
@@ -113,7 +113,7 @@ impl Deferred {
         self.call
             .as_ref()
             .map_or(Ok(Launch::started()), |call| unsafe {
-                collectives::issue(&self.handle, call, Launch::started())
+                collectives::start(&self.handle, call)
             })
     }
 
@@ -123,7 +123,8 @@ impl Deferred {
         let own = postcard::to_stdvec(&self.signature).map_err(encoding)?;
         let (length, mut lengths) = ([own.len()], vec![0; self.handle.size]);
         // SAFETY: each call blocks, and its buffers are locals of the right lengths.
-        let gather = |call| unsafe { collectives::issue(&self.handle, &call, Launch::blocking()) };
+        let gather =
+            |call| unsafe { collectives::issue(&self.handle, &call, &mut Launch::blocking()) };
         gather(Collective::Gather {
             send: Buffer::source(&length),
             receive: Buffer::target(&mut lengths),

@@ -48,12 +48,16 @@ macro_rules! either {
 }
 
 /// # Safety
+/// As for [`issue`].
+pub(super) unsafe fn start(handle: &Handle, call: &Collective) -> Result<Launch> {
+    let mut launch = Launch::started();
+    // SAFETY: the caller's promise.
+    unsafe { issue(handle, call, &mut launch) }.map(|()| launch)
+}
+
+/// # Safety
 /// MPI may be called, and the buffers stay valid until the launch has completed.
-pub(super) unsafe fn issue(
-    handle: &Handle,
-    call: &Collective,
-    mut launch: Launch,
-) -> Result<Launch> {
+pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Launch) -> Result<()> {
     let (limit, size) = (handle.count_limit, handle.size);
     match call {
         Collective::Barrier => either!(launch, handle, MPI_Barrier, MPI_Ibarrier),
@@ -78,7 +82,7 @@ pub(super) unsafe fn issue(
         } => {
             let reduction = launch.reduction(receive.kind, operator);
             // SAFETY: the caller's promise.
-            unsafe { reduce(handle, &mut launch, *send, *receive, reduction, *reach) };
+            unsafe { reduce(handle, launch, *send, *receive, reduction, *reach) };
         }
         Collective::ReduceScatter {
             send,
@@ -122,7 +126,7 @@ pub(super) unsafe fn issue(
                     unsafe {
                         reduce(
                             handle,
-                            &mut launch,
+                            launch,
                             Some(send.piece(root)),
                             output,
                             reduction,
@@ -221,7 +225,7 @@ pub(super) unsafe fn issue(
                     ranges: Ranges::new(vec![0..send.count; size]),
                 };
                 // SAFETY: the caller's promise.
-                unsafe { exchange(handle, &mut launch, &send, receive) }?;
+                unsafe { exchange(handle, launch, &send, receive) }?;
             } else if units > 0 {
                 let narrow = |value: fn(&std::ops::Range<usize>) -> usize| {
                     ranges
@@ -254,12 +258,12 @@ pub(super) unsafe fn issue(
                 );
             }
         }
-        // SAFETY: the caller's promise.
         Collective::Exchange { send, receive } => {
-            unsafe { exchange(handle, &mut launch, send, receive) }?
+            // SAFETY: the caller's promise.
+            unsafe { exchange(handle, launch, send, receive) }?
         }
     }
-    Ok(launch)
+    Ok(())
 }
 
 /// One call for each run of `count_limit` elements. MPI's operators take no derived types.

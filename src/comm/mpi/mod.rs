@@ -37,7 +37,7 @@ pub(super) struct MpiBackend {
 
 impl MpiBackend {
     /// Collective.
-    fn new(handle: Handle, is_checking: bool) -> Result<Arc<dyn Backend>> {
+    fn boxed(handle: Handle, is_checking: bool) -> Result<Arc<dyn Backend>> {
         let check_channel = is_checking
             .then(|| handle.duplicate(handle.count_limit))
             .transpose()?;
@@ -68,7 +68,7 @@ impl MpiBackend {
         let wish =
             std::env::var("HALOFEM_CHECK").map_or(cfg!(debug_assertions), |value| value != "0");
         // Ranks may have been built or started differently, and must all check or none.
-        let unchecked = super::Comm::new(Self::new(handle, false)?);
+        let unchecked = super::Comm::new(Self::boxed(handle, false)?);
         match unchecked.all_reduce_value(i32::from(wish), super::Op::Max)? {
             0 => Ok(unchecked.backend),
             _ => unchecked.backend.duplicate(Settings {
@@ -123,7 +123,7 @@ impl Backend for MpiBackend {
     }
 
     fn duplicate(&self, settings: Settings) -> Result<Arc<dyn Backend>> {
-        Self::new(
+        Self::boxed(
             self.handle.duplicate(settings.count_limit)?,
             settings.is_checking,
         )
@@ -132,7 +132,7 @@ impl Backend for MpiBackend {
     fn split(&self, colour: u32, key: i32) -> Result<Arc<dyn Backend>> {
         // MPI's colours have 31 bits, so the lowest bit takes a split of its own.
         let coarse = self.handle.split((colour >> 1) as c_int, 0)?;
-        Self::new(
+        Self::boxed(
             coarse.split((colour & 1) as c_int, key)?,
             self.check_channel.is_some(),
         )
@@ -145,7 +145,7 @@ impl Backend for MpiBackend {
                 ffi::MPI_Comm_dup(ffi::RSMPI_COMM_SELF, new)
             })
         }?;
-        Self::new(handle, self.check_channel.is_some())
+        Self::boxed(handle, self.check_channel.is_some())
     }
 
     unsafe fn start_send(
@@ -219,10 +219,7 @@ impl Backend for MpiBackend {
                     Some(call),
                     signature,
                 )),
-                None => {
-                    Ok(collectives::issue(&self.handle, &call, Launch::started())?
-                        .into_ticket(None))
-                }
+                None => Ok(collectives::start(&self.handle, &call)?.into_ticket(None)),
             }
         }
     }
@@ -240,7 +237,7 @@ impl Backend for MpiBackend {
             }
         }
         // SAFETY: the caller's promise is the one that it needs.
-        unsafe { collectives::issue(&self.handle, &call, Launch::blocking()) }.map(drop)
+        unsafe { collectives::issue(&self.handle, &call, &mut Launch::blocking()) }
     }
 
     fn wait(&self, ticket: &mut Ticket) -> Result<Status> {

@@ -13,15 +13,17 @@ use crate::comm::Comm;
 use crate::error::CommError;
 
 static RUNNING: AtomicBool = AtomicBool::new(false);
+/// Whether MPI runs, and only the session can end it.
+static OURS: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static MAY_CALL_MPI: Cell<bool> = const { Cell::new(false) };
 }
 
-/// MPI is asked each time, since a caller who started it can end it at any moment.
+/// If the caller started MPI, it is asked each time, since the caller can end it at any moment.
 #[inline]
 pub(super) fn check_callable() -> Result<()> {
-    if environment::is_finalized() {
+    if !OURS.load(Ordering::Acquire) && environment::is_finalized() {
         return Err(CommError::Ended.into());
     }
     if MAY_CALL_MPI.get() {
@@ -94,6 +96,7 @@ impl Session {
             Threading::Funneled
         };
         let universe = mpi::initialize_with_threading(threading).map(|(universe, _)| universe);
+        OURS.store(universe.is_some(), Ordering::Release);
         Ok(Self {
             _universe: universe,
             _not_send: std::marker::PhantomData,
@@ -115,7 +118,7 @@ impl Session {
                 ffi::MPI_Comm_split_type(world, shared, 0, ffi::RSMPI_INFO_NULL, new)
             })
         };
-        MpiBackend::new(handle?, false).map(Comm::new)
+        MpiBackend::boxed(handle?, false).map(Comm::new)
     }
 
     /// Ends every rank of the job with a failure status.
@@ -132,5 +135,6 @@ impl Drop for Session {
     fn drop(&mut self) {
         super::tickets::flush_parked();
         RUNNING.store(false, Ordering::Release);
+        OURS.store(false, Ordering::Release);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cut::{Cut, Shares, Use, check_shape, overlap};
+use super::cut::{Cut, Use, check_shape, equal_share, overlap, with_shares};
 use super::gives_both_buffers;
 use crate::Result;
 use crate::comm::backend::Collective;
@@ -166,38 +166,45 @@ fn by_axes(
             ),
         ));
     }
-    let shares = if changes_axis {
-        Shares::ByBlockRule
-    } else {
-        Shares::Equal
-    };
-    let sends = cuts[0].pieces(comm, send, axes[0], shares, Use::Read)?;
-    let receives = cuts[1].pieces(comm, receive, axes[1], shares, Use::Written)?;
-    check_shape(
-        "output's own block",
-        &sends[comm.rank()],
-        &receives[comm.rank()],
-    )?;
     let is_varying = changes_axis || cuts.iter().any(Cut::is_varying);
-    preparation.sign(|| {
+    let describe = |sends: &[Region], receives: &[Region]| {
         let call = format!(
             "{} all-to-all of {} along axes {axes:?}",
             if is_varying { "varying" } else { "equal" },
             send.kind.name
         );
         Signature::new(call).with_pieces(sends.iter().enumerate(), receives.iter().enumerate())
-    });
-    if is_varying {
-        return exchange(preparation, sends, receives);
+    };
+    for (cut, whole, axis, usage) in [
+        (&cuts[0], send, axes[0], Use::Read),
+        (&cuts[1], receive, axes[1], Use::Written),
+    ] {
+        if !changes_axis && !cut.is_varying() {
+            equal_share(comm, whole, axis, usage)?;
+        }
     }
-    let send = preparation
-        .staging
-        .outgoing_pieces(comm, &sends, Spacing::Consecutive)?
-        .buffer;
-    let receive = preparation
-        .staging
-        .incoming_pieces(comm, &receives, Spacing::Consecutive)?
-        .buffer;
+    // The equal form needs each rank's piece only to describe it.
+    if is_varying || comm.is_checking() || send.shape != receive.shape {
+        let (sends, receives) = (
+            cuts[0].pieces(comm, send, axes[0], Use::Read)?,
+            cuts[1].pieces(comm, receive, axes[1], Use::Written)?,
+        );
+        check_shape(
+            "output's own block",
+            &sends[comm.rank()],
+            &receives[comm.rank()],
+        )?;
+        preparation.sign(|| describe(&sends, &receives));
+        if is_varying {
+            return exchange(preparation, sends, receives);
+        }
+    }
+    let send = with_shares(comm, send, axes[0], |shares| {
+        preparation.staging.outgoing(comm, shares)
+    })?;
+    let receive = with_shares(comm, receive, axes[1], |shares| {
+        preparation.staging.incoming(comm, shares)
+    })?;
     Ok(Collective::AllToAll { send, receive }.into())
 }
 

@@ -14,13 +14,6 @@ pub(super) struct Cut {
     pub displacements: Option<Vec<usize>>,
 }
 
-/// What to do without counts.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shares {
-    Equal,
-    ByBlockRule,
-}
-
 /// Pieces that are read may overlap.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Use {
@@ -28,43 +21,70 @@ pub(super) enum Use {
     Written,
 }
 
+impl Use {
+    /// What the long array is to the caller.
+    fn name(self) -> &'static str {
+        if self == Self::Read {
+            "input"
+        } else {
+            "output"
+        }
+    }
+}
+
+/// The length of each rank's equal share of an axis.
+#[inline]
+pub(super) fn equal_share(comm: &Comm, whole: &Region, axis: usize, usage: Use) -> Result<usize> {
+    let (len, size) = (whole.shape[axis], comm.size());
+    if len.is_multiple_of(size) {
+        return Ok(len / size);
+    }
+    Err(CommError::invalid(
+        usage.name(),
+        format!("{len} slices cannot be shared equally by {size} ranks: give counts"),
+    ))
+}
+
+/// Calls `stage` with an array's equal shares, one after another, as a single region.
+#[inline]
+pub(super) fn with_shares<R>(
+    comm: &Comm,
+    whole: &Region,
+    axis: usize,
+    stage: impl FnOnce(&Region) -> R,
+) -> R {
+    if axis == 0 {
+        stage(whole)
+    } else {
+        stage(&whole.stacked(axis, comm.size(), whole.shape[axis] / comm.size()))
+    }
+}
+
 impl Cut {
+    #[inline]
     pub fn is_varying(&self) -> bool {
         self.counts.is_some() || self.displacements.is_some()
     }
 
+    #[inline]
     pub fn axis_of(&self, region: &Region) -> Result<usize> {
         normalise_axis(self.axis, region.shape.len())
     }
 
-    /// Cuts along `axis`, which is this cut's own unless the array's axes have been swapped.
+    /// Cuts along `axis`, which is this cut's own unless the array's axes have been swapped. Without
+    /// counts, the block rule applies.
     pub fn pieces(
         &self,
         comm: &Comm,
         whole: &Region,
         axis: usize,
-        shares: Shares,
         usage: Use,
     ) -> Result<Vec<Region>> {
-        let (len, size, what) = (
-            whole.shape[axis],
-            comm.size(),
-            if usage == Use::Read {
-                "input"
-            } else {
-                "output"
-            },
-        );
+        let (len, size, what) = (whole.shape[axis], comm.size(), usage.name());
         let piece = |range| whole.clone().slice(axis, range);
         let Some(counts) = &self.counts else {
             if self.displacements.is_some() {
                 return Err(CommError::invalid("displacements", "they need counts too"));
-            }
-            if shares == Shares::Equal && !len.is_multiple_of(size) {
-                return Err(CommError::invalid(
-                    what,
-                    format!("{len} slices cannot be shared equally by {size} ranks: give counts"),
-                ));
             }
             let rule = BlockRule::over(comm, len as u64);
             return Ok((0..size)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::cut::{Cut, Shares, Use, check_shape};
+use super::cut::{Cut, Use, check_shape, equal_share, with_shares};
 use super::{Everywhere, Rooted, gives_both_buffers};
 use crate::Result;
 use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach};
@@ -12,6 +12,7 @@ use crate::comm::region::Region;
 use crate::comm::signature::Signature;
 use crate::comm::staging::Spacing;
 use crate::comm::{Call, Comm, Element, Source, Target, check_length, normalise_axis};
+use crate::error::CommError;
 
 /// From this many bytes a rank, an all-gather that must be unpacked is worth making in a way that
 /// copies the rank's own piece once instead of twice.
@@ -215,80 +216,134 @@ impl<S: Source, R: Target> Prepare for Scatter<S, R> {
     }
 }
 
-/// A rank's own piece and, where it has the long array, all ranks' pieces of that, in wire order.
-struct Sides {
+/// A rank's own piece and, where it has one, the long array, both in wire order.
+struct Sides<'a> {
+    comm: &'a Comm,
+    cut: &'a Cut,
+    /// What is done to the long array.
+    usage: Use,
     own: Region,
-    pieces: Option<Vec<Region>>,
-    /// The send and the receive axis.
+    whole: Option<Region>,
+    /// Along which the pieces follow each other.
+    axis: usize,
+    /// The send and the receive axis, as given.
     axes: [usize; 2],
 }
 
-impl Options {
+impl<'a> Sides<'a> {
     /// Wire order depends on the axes alone and never on a layout, on which ranks may differ.
-    fn sides(
-        &self,
-        comm: &Comm,
+    #[inline(always)]
+    fn new(
+        comm: &'a Comm,
+        options: &'a Options,
         mut own: Region,
-        mut whole: Region,
+        whole: Region,
         root: Option<usize>,
         usage: Use,
-    ) -> Result<Sides> {
+    ) -> Result<Self> {
         root.map_or(Ok(()), |root| comm.check_rank(root))?;
-        let ndim = own.shape.len();
+        let (ndim, cut) = (own.shape.len(), &options.cut);
         let axes = [
-            self.cut.axis_of(&own)?,
-            normalise_axis(self.receive_axis.unwrap_or(self.cut.axis), ndim)?,
+            cut.axis_of(&own)?,
+            normalise_axis(options.receive_axis.unwrap_or(cut.axis), ndim)?,
         ];
         let [own_axis, mut axis] = if usage == Use::Written {
             axes
         } else {
             [axes[1], axes[0]]
         };
-        let has_whole = root.is_none_or(|root| root == comm.rank());
-        if has_whole && whole.shape.len() != ndim {
+        let mut whole = root.is_none_or(|root| root == comm.rank()).then_some(whole);
+        if let Some(whole) = whole.as_ref().filter(|whole| whole.shape.len() != ndim) {
             let why = format!(
                 "a piece has shape {:?}, which is no part of an array of shape {:?}",
                 own.shape, whole.shape
             );
-            return Err(crate::error::CommError::invalid("dimensions", why));
+            return Err(CommError::invalid("dimensions", why));
         }
         if own_axis != axis {
-            own = own.swap_axes(0, own_axis);
-            whole = if has_whole {
-                whole.swap_axes(0, axis)
-            } else {
-                whole
-            };
+            (own, whole) = (
+                own.swap_axes(0, own_axis),
+                whole.map(|whole| whole.swap_axes(0, axis)),
+            );
             axis = 0;
         }
-        let pieces = has_whole
-            .then(|| self.cut.pieces(comm, &whole, axis, Shares::Equal, usage))
-            .transpose()?;
-        if let Some(pieces) = &pieces {
-            check_shape(
-                if usage == Use::Written {
-                    "input"
-                } else {
-                    "output"
-                },
-                &pieces[comm.rank()],
-                &own,
-            )?;
-        }
-        Ok(Sides { own, pieces, axes })
+        Ok(Self {
+            comm,
+            cut,
+            usage,
+            own,
+            whole,
+            axis,
+            axes,
+        })
     }
 
-    fn describe(&self, name: &str, sides: &Sides, root: Option<usize>) -> Signature {
+    /// Every rank's piece of the long array, or none where there is no such array.
+    fn pieces(&self) -> Result<Vec<Region>> {
+        let Some(whole) = &self.whole else {
+            return Ok(Vec::new());
+        };
+        let pieces = self.cut.pieces(self.comm, whole, self.axis, self.usage)?;
+        check_shape(
+            if self.usage == Use::Written {
+                "input"
+            } else {
+                "output"
+            },
+            &pieces[self.comm.rank()],
+            &self.own,
+        )?;
+        Ok(pieces)
+    }
+
+    /// Checks the shapes and describes the call. The equal form needs no list of pieces for that.
+    #[inline(always)]
+    fn check(
+        &self,
+        preparation: &mut Preparation<'_>,
+        name: &str,
+        root: Option<usize>,
+    ) -> Result<()> {
+        let fits = match self.whole.as_ref().filter(|_| !self.cut.is_varying()) {
+            Some(whole) => self.own.is_part_of(
+                whole,
+                self.axis,
+                equal_share(self.comm, whole, self.axis, self.usage)?,
+            ),
+            None => true,
+        };
+        if fits && !self.comm.is_checking() {
+            Ok(())
+        } else {
+            self.describe(preparation, name, root)
+        }
+    }
+
+    fn describe(
+        &self,
+        preparation: &mut Preparation<'_>,
+        name: &str,
+        root: Option<usize>,
+    ) -> Result<()> {
+        let pieces = self.pieces()?;
         let form = if self.cut.is_varying() {
             "varying"
         } else {
             "equal"
         };
-        let root = root.map_or_else(String::new, |root| format!(" with root {root}"));
-        Signature::new(format!(
-            "{form} {name} of {} along axes {:?}{root}",
-            sides.own.kind.name, sides.axes
-        ))
+        let with_root = root.map_or_else(String::new, |root| format!(" with root {root}"));
+        let signature = Signature::new(format!(
+            "{form} {name} of {} along axes {:?}{with_root}",
+            self.own.kind.name, self.axes
+        ));
+        let own = root
+            .map_or(0..self.comm.size(), |root| root..root + 1)
+            .map(|rank| (rank, &self.own));
+        preparation.sign(|| match self.usage {
+            Use::Written => signature.with_pieces(own, pieces.iter().enumerate()),
+            Use::Read => signature.with_pieces(pieces.iter().enumerate(), own),
+        });
+        Ok(())
     }
 }
 
@@ -312,80 +367,66 @@ fn gather(
     root: Option<usize>,
 ) -> Result<Transfer> {
     let comm = preparation.comm;
-    let sides = options.sides(comm, send, receive, root, Use::Written)?;
-    let is_receiver = |rank| root.is_none_or(|root| root == rank);
-    preparation.sign(|| {
-        let sends = (0..comm.size())
-            .filter(|&rank| is_receiver(rank))
-            .map(|rank| (rank, &sides.own));
-        options
-            .describe(
-                if root.is_some() {
-                    "gather"
-                } else {
-                    "all-gather"
-                },
-                &sides,
-                root,
-            )
-            .with_pieces(sends, sides.pieces.iter().flatten().enumerate())
-    });
-    let (Sides { own, pieces, axes }, staging) = (sides, &mut preparation.staging);
-    let send = staging.outgoing(comm, &own)?;
-    let (nothing, is_varying) = (send.part(0..0), options.cut.is_varying());
-    let Some(mut pieces) = pieces else {
-        return Ok(match is_varying {
-            true => Collective::Exchange {
-                send: for_peers(comm, send, is_receiver),
-                receive: for_peers(comm, nothing, |_| false),
-            },
-            false => Collective::Gather {
-                send,
-                receive: nothing,
-                root,
-            },
-        }
-        .into());
-    };
+    let sides = Sides::new(comm, options, send, receive, root, Use::Written)?;
+    sides.check(
+        preparation,
+        if root.is_some() {
+            "gather"
+        } else {
+            "all-gather"
+        },
+        root,
+    )?;
+    let (staging, axis, is_varying) = (
+        &mut preparation.staging,
+        sides.axis,
+        options.cut.is_varying(),
+    );
+    let send = staging.outgoing(comm, &sides.own)?;
+    let nothing = send.part(0..0);
 
     // All ranks must choose alike, so the choice goes by shapes and not by strides.
-    let bytes = pieces.iter().map(Region::count).sum::<usize>() * own.kind.bytes;
-    let interleaves = own.shape[..axes[1]].iter().any(|&len| len > 1) && axes[0] == axes[1];
-    if root.map_or(
-        interleaves && bytes >= DIRECT_OWN_PIECE_BYTES * comm.size(),
-        |_| is_varying,
-    ) {
-        let target = std::mem::replace(&mut pieces[comm.rank()], own.empty());
-        let receive = staging.incoming_pieces(comm, &pieces, Spacing::Any)?;
-        staging.copy_later(own, target);
-        return Ok(Collective::Exchange {
-            send: for_peers(comm, send, |rank| rank != comm.rank() && is_receiver(rank)),
-            receive,
-        }
-        .into());
-    }
-    if !is_varying {
+    let interleaves = root.is_none() && sides.own.shape[..axis].iter().any(|&len| len > 1);
+    let is_worth_a_direct_copy = |bytes: usize| interleaves && bytes >= DIRECT_OWN_PIECE_BYTES;
+    if !is_varying && !is_worth_a_direct_copy(send.byte_count()) {
+        let receive = sides.whole.as_ref().map_or(Ok(nothing), |whole| {
+            with_shares(comm, whole, axis, |shares| staging.incoming(comm, shares))
+        })?;
         return Ok(Collective::Gather {
             send,
-            receive: staging
-                .incoming_pieces(comm, &pieces, Spacing::Consecutive)?
-                .buffer,
+            receive,
             root,
         }
         .into());
     }
-    let addresses = || pieces.iter().map(|piece| piece.address.addr());
-    let span = addresses().max().unwrap_or(0) - addresses().min().unwrap_or(0) + bytes;
-    let spacing = if i32::try_from(span).is_ok() {
-        Spacing::Any
-    } else {
-        Spacing::Consecutive
-    };
-    Ok(Collective::AllGatherVarying {
-        send,
-        receive: staging.incoming_pieces(comm, &pieces, spacing)?,
+
+    let mut pieces = sides.pieces()?;
+    let bytes = pieces.iter().map(Region::count).sum::<usize>() * send.kind.bytes;
+    if root.is_none() && !is_worth_a_direct_copy(bytes / comm.size()) {
+        let addresses = || pieces.iter().map(|piece| piece.address.addr());
+        let span = addresses().max().unwrap_or(0) - addresses().min().unwrap_or(0) + bytes;
+        let spacing = if i32::try_from(span).is_ok() {
+            Spacing::Any
+        } else {
+            Spacing::Consecutive
+        };
+        return Ok(Collective::AllGatherVarying {
+            send,
+            receive: staging.incoming_pieces(comm, &pieces, spacing)?,
+        }
+        .into());
     }
-    .into())
+    let receive = match pieces.get_mut(comm.rank()) {
+        Some(own) => {
+            staging.copy_later(sides.own, std::mem::replace(own, own.empty()));
+            staging.incoming_pieces(comm, &pieces, Spacing::Any)?
+        }
+        None => for_peers(comm, nothing, |_| false),
+    };
+    let send = for_peers(comm, send, |rank| {
+        rank != comm.rank() && root.is_none_or(|root| root == rank)
+    });
+    Ok(Collective::Exchange { send, receive }.into())
 }
 
 fn scatter(
@@ -396,35 +437,31 @@ fn scatter(
     root: usize,
 ) -> Result<Transfer> {
     let comm = preparation.comm;
-    let sides = options.sides(comm, receive, send, Some(root), Use::Read)?;
-    preparation.sign(|| {
-        options.describe("scatter", &sides, Some(root)).with_pieces(
-            sides.pieces.iter().flatten().enumerate(),
-            [(root, &sides.own)],
-        )
-    });
-    let (staging, is_varying) = (&mut preparation.staging, options.cut.is_varying());
+    let sides = Sides::new(comm, options, receive, send, Some(root), Use::Read)?;
+    sides.check(preparation, "scatter", Some(root))?;
+    let staging = &mut preparation.staging;
     let receive = staging.incoming(comm, &sides.own)?;
-    let spacing = if is_varying {
-        Spacing::Any
-    } else {
-        Spacing::Consecutive
-    };
-    let send = sides
-        .pieces
-        .map(|pieces| staging.outgoing_pieces(comm, &pieces, spacing))
-        .transpose()?;
     let nothing = receive.part(0..0);
-    Ok(match is_varying {
-        true => Collective::Exchange {
-            send: send.unwrap_or_else(|| for_peers(comm, nothing, |_| false)),
-            receive: for_peers(comm, receive, |rank| rank == root),
-        },
-        false => Collective::Scatter {
-            send: send.map_or(nothing, |pieces| pieces.buffer),
+    if !options.cut.is_varying() {
+        let send = sides.whole.as_ref().map_or(Ok(nothing), |whole| {
+            with_shares(comm, whole, sides.axis, |shares| {
+                staging.outgoing(comm, shares)
+            })
+        })?;
+        return Ok(Collective::Scatter {
+            send,
             receive,
             root,
-        },
+        }
+        .into());
+    }
+    let send = match sides.pieces()?.as_slice() {
+        [] => for_peers(comm, nothing, |_| false),
+        pieces => staging.outgoing_pieces(comm, pieces, Spacing::Any)?,
+    };
+    Ok(Collective::Exchange {
+        send,
+        receive: for_peers(comm, receive, |rank| rank == root),
     }
     .into())
 }

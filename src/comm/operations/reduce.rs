@@ -1,6 +1,6 @@
 //! Reduce, all-reduce, the scans and reduce-scatter.
 
-use super::cut::{Cut, Shares, Use, check_shape};
+use super::cut::{Cut, Use, check_shape};
 use super::{Everywhere, Rooted, Scattered, gives_both_buffers};
 use crate::Result;
 use crate::comm::backend::{Buffer, Collective, Reach};
@@ -315,7 +315,7 @@ fn reduce_scatter(
         ));
     }
     let (comm, axis) = (preparation.comm, cut.axis_of(send)?);
-    let pieces = cut.pieces(comm, send, axis, Shares::ByBlockRule, Use::Read)?;
+    let pieces = cut.pieces(comm, send, axis, Use::Read)?;
     check_shape("output", &pieces[comm.rank()], receive)?;
     preparation.sign(|| {
         let counts: Vec<_> = pieces.iter().map(|piece| piece.shape[axis]).collect();
