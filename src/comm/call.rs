@@ -61,6 +61,9 @@ pub struct Preparation<'a> {
     pub(super) comm: &'a Comm,
     pub(super) staging: Staging,
     signature: Option<Signature>,
+    /// A blocking call may be made in several rounds, and this one's number is then given.
+    pub(super) round: Option<usize>,
+    pub(super) needs_another_round: bool,
 }
 
 /// A call in the terms of a back end.
@@ -87,6 +90,8 @@ impl<'a> Preparation<'a> {
             comm,
             staging: Staging::default(),
             signature: None,
+            round: None,
+            needs_another_round: false,
         }
     }
 
@@ -176,10 +181,19 @@ impl<'a> Preparation<'a> {
 impl<O: Operation> Call<'_, O> {
     /// Makes the call, and returns when this rank's part of it is done.
     pub fn run(mut self) -> Result<O::Report> {
-        let mut preparation = Preparation::new(self.comm);
-        let prepared = self.operation.prepare(&mut preparation);
-        // SAFETY: the operation holds the buffers, and stays here until the call has returned.
-        unsafe { preparation.run(prepared, O::IS_COLLECTIVE) }.map(sealed::Report::new)
+        let mut round = 0;
+        loop {
+            let mut preparation = Preparation::new(self.comm);
+            preparation.round = Some(round);
+            let prepared = self.operation.prepare(&mut preparation);
+            let is_last = !preparation.needs_another_round;
+            // SAFETY: the operation holds the buffers, and stays here until the call has returned.
+            let status = unsafe { preparation.run(prepared, O::IS_COLLECTIVE) }?;
+            if is_last {
+                return Ok(sealed::Report::new(status));
+            }
+            round += 1;
+        }
     }
 
     /// Starts the call on buffers that it owns. It never waits for another rank.

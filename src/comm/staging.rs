@@ -2,6 +2,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use smallvec::SmallVec;
+
 use super::Comm;
 use super::backend::{Buffer, Pieces, Ranges};
 use super::element::Wire;
@@ -33,8 +35,8 @@ impl Pool {
 
     fn put(&self, block: Block) {
         let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        idle.push(block);
-        idle.sort_by_key(Vec::len);
+        let position = idle.partition_point(|other| other.len() < block.len());
+        idle.insert(position, block);
         if idle.len() > Self::KEPT {
             idle.remove(0);
         }
@@ -47,7 +49,7 @@ impl Pool {
 /// and writable and used by nobody else if it is received into.
 #[derive(Default)]
 pub(super) struct Staging {
-    blocks: Vec<Block>,
+    blocks: SmallVec<[Block; 2]>,
     /// From and to, once the call has succeeded.
     unpacking: Vec<[Region; 2]>,
     /// Runs on a staged output before it is unpacked.
@@ -126,6 +128,7 @@ impl Staging {
         self.copy_later(region.dense_at(buffer.address), region.clone());
     }
 
+    #[inline]
     pub fn copy_later(&mut self, from: Region, to: Region) {
         self.unpacking.push([from, to]);
     }
@@ -193,7 +196,7 @@ impl Staging {
             if let Some((action, buffer)) = self.before_unpacking.take() {
                 action(buffer);
             }
-            for [from, to] in self.unpacking.drain(..) {
+            for [from, to] in &self.unpacking {
                 // A sender of another type could have left bytes that are no `bool`.
                 if let Some(staged) = from
                     .contiguous()
@@ -202,9 +205,10 @@ impl Staging {
                     let bytes = (0..staged.count).map(|index| staged.address.add(index));
                     bytes.filter(|&byte| *byte > 1).for_each(|byte| *byte = 1);
                 }
-                from.copy_front_to(&to, received);
+                from.copy_front_to(to, received);
             }
         }
+        self.unpacking.clear();
     }
 
     /// Call it once nothing is in flight any more.

@@ -18,6 +18,10 @@ use crate::error::CommError;
 /// copies the rank's own piece once instead of twice.
 const DIRECT_OWN_PIECE_BYTES: usize = 4096;
 
+/// A blocking all-gather that must be unpacked moves this much of each rank at a time, so that it is
+/// unpacked from cache.
+const SLAB_BYTES: usize = 256 * 1024;
+
 /// See [`Comm::gather`] and [`Comm::all_gather`].
 #[derive(Debug)]
 pub struct Gather<S, R, V = Rooted> {
@@ -278,6 +282,21 @@ impl<'a> Sides<'a> {
         })
     }
 
+    /// Keeps one slab of rows, of equal pieces that interleave. Returns whether more follow.
+    #[inline]
+    fn narrow_to_slab(&mut self, number: usize) -> bool {
+        let (rows, bytes) = (self.own.shape[0], self.own.count() * self.own.kind.bytes);
+        if bytes <= 2 * SLAB_BYTES {
+            return false;
+        }
+        let each = rows.div_ceil(bytes / SLAB_BYTES);
+        let slab = number * each..rows.min((number + 1) * each);
+        for region in std::iter::once(&mut self.own).chain(&mut self.whole) {
+            *region = region.clone().slice(0, slab.clone());
+        }
+        slab.end < rows
+    }
+
     /// Every rank's piece of the long array, or none where there is no such array.
     fn pieces(&self) -> Result<Vec<Region>> {
         let Some(whole) = &self.whole else {
@@ -367,7 +386,7 @@ fn gather(
     root: Option<usize>,
 ) -> Result<Transfer> {
     let comm = preparation.comm;
-    let sides = Sides::new(comm, options, send, receive, root, Use::Written)?;
+    let mut sides = Sides::new(comm, options, send, receive, root, Use::Written)?;
     sides.check(
         preparation,
         if root.is_some() {
@@ -377,6 +396,14 @@ fn gather(
         },
         root,
     )?;
+    // All ranks must choose alike, so the choice goes by shapes and not by strides.
+    let interleaves = root.is_none() && sides.own.shape[..sides.axis].iter().any(|&len| len > 1);
+    if let Some(round) = preparation
+        .round
+        .filter(|_| interleaves && !options.cut.is_varying())
+    {
+        preparation.needs_another_round = sides.narrow_to_slab(round);
+    }
     let (staging, axis, is_varying) = (
         &mut preparation.staging,
         sides.axis,
@@ -385,8 +412,6 @@ fn gather(
     let send = staging.outgoing(comm, &sides.own)?;
     let nothing = send.part(0..0);
 
-    // All ranks must choose alike, so the choice goes by shapes and not by strides.
-    let interleaves = root.is_none() && sides.own.shape[..axis].iter().any(|&len| len > 1);
     let is_worth_a_direct_copy = |bytes: usize| interleaves && bytes >= DIRECT_OWN_PIECE_BYTES;
     if !is_varying && !is_worth_a_direct_copy(send.byte_count()) {
         let receive = sides.whole.as_ref().map_or(Ok(nothing), |whole| {
