@@ -232,6 +232,11 @@ pub(super) trait Backend: Any + Send + Sync {
         mode: SendMode,
     ) -> Result<Ticket>;
     unsafe fn start_receive(&self, data: Buffer, filter: Filter) -> Result<Ticket>;
+    /// Like [`Self::start_receive`], for a message that is not known to fit.
+    unsafe fn start_guarded_receive(&self, data: Buffer, filter: Filter) -> Result<Ticket> {
+        // SAFETY: the caller's promise.
+        unsafe { self.start_receive(data, filter) }
+    }
     unsafe fn start_collective(
         &self,
         call: Collective,

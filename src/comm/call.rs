@@ -166,7 +166,7 @@ impl<'a> Preparation<'a> {
                 }
                 Steps::Messages { send, receive } => {
                     if let Some((data, filter)) = receive {
-                        board(backend.start_receive(data, filter), true)?;
+                        board(backend.start_guarded_receive(data, filter), true)?;
                     }
                     if let Some((data, to, tag, mode)) = send {
                         board(backend.start_send(data, to, tag, mode), false)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use mpi::ffi::{self, MPI_Datatype, MPI_Op};
 
@@ -125,6 +125,15 @@ pub(super) fn address(buffer: Buffer) -> *mut c_void {
     }
 }
 
+/// Open MPI's single-copy transfers write all of a message that is too long into a contiguous
+/// buffer, past its end, and only then report the error.
+pub(super) fn overruns_short_buffers() -> bool {
+    static IS_OPEN_MPI: LazyLock<bool> = LazyLock::new(|| {
+        mpi::environment::library_version().is_ok_and(|name| name.starts_with("Open MPI"))
+    });
+    *IS_OPEN_MPI
+}
+
 /// # Safety
 /// `make` must write a valid datatype.
 unsafe fn new_type(make: impl FnOnce(*mut MPI_Datatype) -> c_int) -> MPI_Datatype {
@@ -147,6 +156,34 @@ impl Launch {
     ) -> Result<(*mut c_void, c_int, MPI_Datatype)> {
         let (count, datatype) = self.describe_at(buffer, 0, limit)?;
         Ok((address(buffer), count, datatype))
+    }
+
+    /// A buffer followed by two spare units that lie apart. That is never contiguous, so MPI unpacks
+    /// into it and stops at its end. See [`overruns_short_buffers`].
+    pub fn describe_guarded(
+        &mut self,
+        buffer: Buffer,
+        limit: usize,
+    ) -> Result<(*mut c_void, c_int, MPI_Datatype)> {
+        let (data, count, datatype) = self.describe(buffer, limit)?;
+        let (unit, spare) = (wire_type(buffer.kind).0, self.keep(vec![0_u128; 3]));
+        let from_spare = data.expose_provenance().wrapping_sub(spare.addr());
+        let mut offsets =
+            [from_spare, 0, 2 * size_of::<u128>()].map(|bytes| bytes as ffi::MPI_Aint);
+        // SAFETY: MPI may be called, and the arrays have the length given.
+        let guarded = unsafe {
+            new_type(|new| {
+                ffi::MPI_Type_create_struct(
+                    3,
+                    [count, 1, 1].as_mut_ptr(),
+                    offsets.as_mut_ptr(),
+                    [datatype, unit, unit].as_mut_ptr(),
+                    new,
+                )
+            })
+        };
+        self.resources.push(Resource::Type(guarded));
+        Ok((spare.cast(), 1, guarded))
     }
 
     /// The count and type of a piece that starts `offset` bytes from the address given to MPI.

@@ -86,6 +86,36 @@ impl MpiBackend {
     fn channel(&self) -> &Handle {
         self.check_channel.as_ref().unwrap_or(&self.handle)
     }
+
+    /// # Safety
+    /// The buffer stays valid until the ticket has completed or failed.
+    unsafe fn post_receive(
+        &self,
+        data: Buffer,
+        filter: Filter,
+        is_guarded: bool,
+    ) -> Result<Ticket> {
+        check_callable()?;
+        let (mut launch, (from, tag)) = (Launch::started(), source_and_tag(filter));
+        let (address, count, kind) = if is_guarded && datatypes::overruns_short_buffers() {
+            launch.describe_guarded(data, self.handle.count_limit)
+        } else {
+            launch.describe(data, self.handle.count_limit)
+        }?;
+        // SAFETY: the caller's promise.
+        check(unsafe {
+            ffi::MPI_Irecv(
+                address,
+                count,
+                kind,
+                from,
+                tag,
+                self.raw(),
+                launch.request(),
+            )
+        });
+        Ok(launch.into_ticket(Some(data)))
+    }
 }
 
 fn source_and_tag(Filter { from, tag }: Filter) -> (c_int, c_int) {
@@ -186,22 +216,13 @@ impl Backend for MpiBackend {
     }
 
     unsafe fn start_receive(&self, data: Buffer, filter: Filter) -> Result<Ticket> {
-        check_callable()?;
-        let (mut launch, (from, tag)) = (Launch::started(), source_and_tag(filter));
-        let (address, count, kind) = launch.describe(data, self.handle.count_limit)?;
-        // SAFETY: the caller keeps the buffer valid until the request completes.
-        check(unsafe {
-            ffi::MPI_Irecv(
-                address,
-                count,
-                kind,
-                from,
-                tag,
-                self.raw(),
-                launch.request(),
-            )
-        });
-        Ok(launch.into_ticket(Some(data)))
+        // SAFETY: the caller's promise.
+        unsafe { self.post_receive(data, filter, false) }
+    }
+
+    unsafe fn start_guarded_receive(&self, data: Buffer, filter: Filter) -> Result<Ticket> {
+        // SAFETY: the caller's promise.
+        unsafe { self.post_receive(data, filter, true) }
     }
 
     unsafe fn start_collective(
@@ -277,7 +298,7 @@ impl Backend for MpiBackend {
                 &mut found,
                 status.as_mut_ptr(),
             ));
-            Ok((found != 0).then(|| tickets::read_status(status.assume_init_ref(), 1)))
+            Ok((found != 0).then(|| tickets::read_status(status.assume_init_ref())))
         }
     }
 

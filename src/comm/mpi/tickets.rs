@@ -137,21 +137,28 @@ pub(super) fn complete(ticket: &mut Ticket, is_blocking: bool) -> Result<Option<
         check(code);
         return Ok(Some(Status::default()));
     };
+    let truncated = CommError::Truncated {
+        from: status.MPI_SOURCE as usize,
+        capacity: buffer.count,
+    };
     if code != 0 && error_class(code) == ffi::MPI_ERR_TRUNCATE as c_int {
-        return Err(CommError::Truncated {
-            from: status.MPI_SOURCE as usize,
-            capacity: buffer.count,
-        }
-        .into());
+        return Err(truncated.into());
     }
     check(code);
     let mut is_cancelled = 0;
     // SAFETY: MPI has filled in the status.
     check(unsafe { ffi::MPI_Test_cancelled(&status, &mut is_cancelled) });
-    Ok(Some(if is_cancelled == 0 {
-        read_status(&status, buffer.kind.bytes)
-    } else {
-        Status::default()
+    if is_cancelled != 0 {
+        return Ok(Some(Status::default()));
+    }
+    let in_bytes = read_status(&status);
+    // A message that is only just too long ends in the spare units of a guarded receive.
+    if in_bytes.count > buffer.count * buffer.kind.bytes {
+        return Err(truncated.into());
+    }
+    Ok(Some(Status {
+        count: in_bytes.count / buffer.kind.bytes,
+        ..in_bytes
     }))
 }
 
@@ -162,14 +169,15 @@ fn error_class(code: c_int) -> c_int {
     class
 }
 
-pub(super) fn read_status(status: &MPI_Status, element_bytes: usize) -> Status {
+/// Its count is in bytes.
+pub(super) fn read_status(status: &MPI_Status) -> Status {
     let mut bytes = 0;
     // SAFETY: MPI has filled in the status.
     check(unsafe { ffi::MPI_Get_elements_x(status, ffi::RSMPI_UINT8_T, &mut bytes) });
     Status {
         source: status.MPI_SOURCE as usize,
         tag: status.MPI_TAG,
-        count: bytes as usize / element_bytes,
+        count: bytes as usize,
     }
 }
 
