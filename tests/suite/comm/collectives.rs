@@ -4,11 +4,12 @@ use halofem::Error;
 use halofem::comm::{BlockRule, Op};
 use halofem::error::CommError;
 
-use crate::launch::{on_both, quick_or_full};
+use super::support::SIZES;
+use crate::launch::on_both;
 
 #[test]
 fn collectives_give_the_closed_forms() {
-    on_both(quick_or_full(&[1, 3], &[1, 2, 3, 4, 7]), |comm| {
+    on_both(SIZES, |comm| {
         let (rank, size) = (comm.rank(), comm.size());
         assert_eq!(
             comm.all_reduce_value(rank + 1, Op::Sum),
@@ -31,17 +32,6 @@ fn collectives_give_the_closed_forms() {
 
         let whole: Vec<_> = (0..size).flat_map(|r| vec![r as u8; r]).collect();
         assert_eq!(comm.all_gather_vec(&vec![rank as u8; rank]), Ok(whole));
-    });
-}
-
-#[test]
-fn a_split_orders_by_key() {
-    on_both(&[4], |comm| {
-        let half = comm
-            .split(u32::MAX - comm.rank() as u32 % 2, -(comm.rank() as i32))
-            .unwrap();
-        let members = half.all_gather_vec(&[comm.rank()]).unwrap();
-        assert_eq!(members, if comm.rank() % 2 == 0 { [2, 0] } else { [3, 1] });
     });
 }
 

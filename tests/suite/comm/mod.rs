@@ -1,6 +1,19 @@
 //! Tests of `comm`.
 
+#[cfg(feature = "mpi")]
+mod adoption;
 mod collectives;
+mod communicators;
+mod faults;
 #[cfg(feature = "mpi")]
 mod jobs;
+#[cfg(feature = "mpi")]
+mod large;
+mod messages;
+mod operators;
+mod random;
+mod requests;
+mod strided;
+mod support;
 mod threads;
+mod worked;
