@@ -8,7 +8,7 @@ use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
 
 use super::strided::{BLANK, Dice, Strided};
 use super::support::{Completion, Context, complete, on_every_setup, ring};
-use crate::launch::quick_or_full;
+use crate::launch::{on_both, quick_or_full};
 
 struct Case<'a> {
     comm: &'a Comm,
@@ -57,6 +57,43 @@ fn movements_match_serial_copies() {
         check(comm, "two-axis all-to-all", all_to_all_axes);
         check(comm, "all-to-all of boxes", all_to_all_boxes);
         check(comm, "value forms", value_forms);
+    });
+}
+
+/// Large pieces that interleave take other paths than small ones, and may travel in slabs of rows.
+#[test]
+fn large_interleaved_pieces_match_a_serial_join() {
+    let cases = [
+        (&[40, 30][..], 1),
+        (&[37, 3, 1001], 1),
+        (&[1, 3, 30_001], 2),
+        (&[2, 50_001], 1),
+    ];
+    on_both(&[3], |world| {
+        let (rank, size) = (world.rank(), world.size());
+        let mut layouts = Dice::new(rank as u64);
+        let unchecked = world.with_checking(false).unwrap();
+        for (shape, axis) in cases {
+            let cut = Cut::packed(vec![shape[axis]; size]);
+            let whole = values(0, &with_length(shape, axis, cut.length));
+            let mine = whole.slice_axis(Axis(axis), cut.slice(rank)).to_owned();
+            for (comm, how, counted) in [
+                (world, Completion::Blocking, false),
+                (&unchecked, Completion::Blocking, false),
+                (&unchecked, Completion::Blocking, true),
+                (world, Completion::Tested, false),
+            ] {
+                let _case = Context(format!("{shape:?}, {how:?}, counts: {counted}"));
+                let send = Strided::new(&mut layouts, &mine);
+                let mut receive = Strided::blank(&mut layouts, whole.shape());
+                let mut call = comm.all_gather(send.view(), receive.view_mut());
+                if counted {
+                    call = call.counts(cut.counts.clone());
+                }
+                complete!(how, call.axis(axis as isize)).unwrap();
+                receive.assert_holds(&whole);
+            }
+        }
     });
 }
 
