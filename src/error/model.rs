@@ -95,6 +95,11 @@ pub enum ModelError {
         /// The lowest such cell.
         cell: u64,
     },
+    /// The residual kept falling, but so did the forces that it is measured against.
+    #[error(
+        "the solve did not converge: the forces vanish as fast as the residual, so there may be no equilibrium"
+    )]
+    VanishingForces,
     /// A solve failed. The solver keeps the last state that it reached.
     #[error("{}{cause}{}", describe_parameters(parameters), describe_cell(*cell))]
     #[non_exhaustive]

@@ -14,8 +14,8 @@ use crate::plan::{AnyPlan, ElementMap, ExchangePlan, Layout, Pattern, Plan, Plan
 /// Evaluates a [`Model`]'s energy and its derivatives, in parallel.
 ///
 /// Its vectors are the owned vectors of its [plan](Self::plan), which hold the free unknowns only.
-/// It uses as many threads as the current `rayon` pool has. For one partition, the results have the
-/// same bits on every run and for any number of threads.
+/// It uses as many threads as the current `rayon` pool has. With the exchange plan, one partition
+/// gives the same bits on every run and for any number of threads.
 #[derive(Debug)]
 pub struct Assembler {
     pub(super) mesh: Mesh,

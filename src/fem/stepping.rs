@@ -7,13 +7,12 @@ use crate::comm::{InPlace, Op};
 use crate::error::ModelError;
 use crate::plan::{FieldLayout, Plan};
 
-/// All unknowns and parameters, as they were at some time.
+/// All unknowns, as they were at some time.
 #[derive(Clone, Debug)]
 pub(crate) struct Snapshot {
     /// An owned vector.
     pub free: Vec<f64>,
     fixed: Vec<f64>,
-    parameters: Vec<f64>,
 }
 
 impl Assembler {
@@ -23,11 +22,7 @@ impl Assembler {
             vec![0.0; self.plan.owned_len()],
             vec![0.0; self.constraints.unknowns.len()],
         );
-        Snapshot {
-            free,
-            fixed,
-            parameters: self.parameters.clone(),
-        }
+        Snapshot { free, fixed }
     }
 
     /// The unknowns of the last state or interpolation, of which `free` are the owned ones.
@@ -40,7 +35,6 @@ impl Assembler {
         Snapshot {
             free,
             fixed: fixed.collect(),
-            parameters: self.parameters.clone(),
         }
     }
 
@@ -55,10 +49,7 @@ impl Assembler {
         self.set_local_values(field, value)?;
         let mut free = old.free.clone();
         self.plan.take_owned(&self.unknowns, &mut free)?;
-        Ok(Snapshot {
-            parameters: old.parameters.clone(),
-            ..self.snapshot(free)
-        })
+        Ok(self.snapshot(free))
     }
 
     /// Whether any rank's prescribed values differ from the snapshot's. Collective.
@@ -69,9 +60,14 @@ impl Assembler {
             .all_reduce_value(self.prescribed != snapshot.fixed, Op::LogicalOr)
     }
 
-    pub(crate) fn restore_parameters(&mut self, snapshot: &Snapshot) {
-        self.parameters.clone_from(&snapshot.parameters);
-        self.is_prescribed_current = false;
+    pub(crate) fn parameters(&self) -> &[f64] {
+        &self.parameters
+    }
+
+    /// Changes all parameters, to values that all ranks have had before.
+    pub(crate) fn use_parameters(&mut self, parameters: &[f64]) {
+        self.is_prescribed_current &= self.parameters == parameters;
+        self.parameters.copy_from_slice(parameters);
     }
 
     /// The snapshot's unknowns, with the current parameters in the energy. Collective.
@@ -154,12 +150,14 @@ impl Assembler {
     }
 }
 
-/// The energy's gradient, and its norms for each field.
+/// The energy's gradient, and the sizes that it is judged by.
 pub(crate) struct Forces {
     /// An owned vector.
     pub residual: Vec<f64>,
-    pub on_free: Vec<f64>,
-    pub on_fixed: Vec<f64>,
+    /// The norm of each field's forces on its fixed unknowns.
+    pub reactions: Vec<f64>,
+    /// The largest magnitude among the unknowns.
+    pub largest_unknown: f64,
 }
 
 impl State<'_> {
@@ -177,30 +175,29 @@ impl State<'_> {
             whole,
             forces,
             constraints,
+            unknowns,
             ..
         } = assembler;
-        let (layout, mut fixed) = (whole.layout(), constraints.unknowns.iter().peekable());
-        let mut squares = vec![[0.0; 2]; layout.fields().len()];
-        for (field, squares) in layout.fields().iter().zip(&mut squares) {
-            for unknown in field.range() {
-                let is_fixed = fixed.next_if_eq(&&(unknown as u32)).is_some();
-                if layout.is_owned(unknown as u32) {
-                    squares[usize::from(is_fixed)] += forces[unknown].powi(2);
-                }
-            }
-        }
-        whole
-            .comm()
-            .all_reduce(InPlace, squares.as_flattened_mut())
-            .run()?;
-        let (on_free, on_fixed) = squares
+        let square = |field: &FieldLayout| {
+            let fixed = constraints
+                .unknowns
+                .iter()
+                .filter(|&&unknown| field.range().contains(&(unknown as usize)));
+            fixed
+                .filter(|&&unknown| whole.layout().is_owned(unknown))
+                .map(|&unknown| forces[unknown as usize].powi(2))
+                .sum()
+        };
+        let mut squares: Vec<f64> = whole.layout().fields().iter().map(square).collect();
+        whole.comm().all_reduce(InPlace, &mut squares).run()?;
+        let largest = unknowns
             .iter()
-            .map(|[free, fixed]| (free.sqrt(), fixed.sqrt()))
-            .unzip();
+            .fold(0.0, |largest, value| value.abs().max(largest));
+        let largest_unknown = whole.comm().all_reduce_value(largest, Op::Max)?;
         Ok(Forces {
             residual,
-            on_free,
-            on_fixed,
+            reactions: squares.into_iter().map(f64::sqrt).collect(),
+            largest_unknown,
         })
     }
 
@@ -216,14 +213,5 @@ impl State<'_> {
         } else {
             assembler.lowest_bad_cell()
         }
-    }
-
-    /// The largest magnitude among this rank's unknowns.
-    pub(crate) fn largest_unknown(&self) -> f64 {
-        self.assembler
-            .borrow()
-            .unknowns
-            .iter()
-            .fold(0.0, |largest, value| value.abs().max(largest))
     }
 }

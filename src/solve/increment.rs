@@ -5,14 +5,14 @@ use std::time::Instant;
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver};
 use crate::error::ModelError;
-use crate::petsc::{Criteria, SolveReport};
+use crate::petsc::{Criteria, Snes, SolveReport};
 use crate::{Error, Result};
 
-/// The predictor only has to bring Newton's method close.
-const PREDICTOR_REDUCTION: f64 = 1e-3;
+/// The first SNES solve only has to come close, so that forces and rounding can be judged.
+const FIRST_REDUCTION: f64 = 1e-3;
 
-/// How often Newton's method resumes because the forces turned out smaller than they seemed.
-const MOST_ROUNDS: usize = 4;
+/// How often Newton's method may resume because the forces turned out smaller than they seemed.
+const MOST_ROUNDS: usize = 20;
 
 impl Solver {
     /// Collective.
@@ -22,80 +22,44 @@ impl Solver {
             assembler,
             snes,
             accepted,
+            length,
             ..
         } = self;
         let mut x = accepted.free.clone();
-        let largest = assembler
-            .at(&x)?
-            .largest_unknown()
-            .max(assembler.at_snapshot(accepted)?.largest_unknown());
-        let loads = log
-            .timed(|_| assembler.at_snapshot(accepted)?.forces())
-            .map_err(|error| blame(error, |cell| ModelError::BadStart { cell }))?;
-        log.timed(|_| {
-            snes.matrix_mut()
-                .assemble(|values| assembler.at_snapshot(accepted)?.hessian(values))
-        })?;
-
-        // The force that comes of rounding the nodes' positions, which no iteration can remove.
-        let noise =
-            10.0 * f64::EPSILON * (self.length + largest) * snes.matrix().frobenius_norm()?;
-        let criteria = Criteria::default().noise(if noise.is_finite() { noise } else { 0.0 });
-
-        // Without a change in prescribed values, Newton's own first step does the same, and its
-        // line search can shorten it.
         let is_moved = assembler.prescribes_other_than(accepted)?;
+        let before = log.timed(|_| {
+            let state = assembler.at_snapshot(accepted)?;
+            let forces = state
+                .forces()
+                .map_err(|error| blame(error, |cell| ModelError::BadStart { cell }))?;
+            snes.matrix_mut()
+                .assemble(|values| state.hessian(values))
+                .map(|()| forces)
+        })?;
+        let size = *length + before.largest_unknown;
+        let coarse = Criteria::default()
+            .noise(rounding(snes, size)?)
+            .reduction(FIRST_REDUCTION);
+
         if is_moved {
             let mut predictor = Predictor {
                 assembler,
                 about: accepted,
-                residual: &loads.residual,
+                residual: &before.residual,
                 log,
             };
-            report.count(&snes.solve_with(
-                &mut predictor,
-                &mut x,
-                criteria.reduction(PREDICTOR_REDUCTION),
-            )?);
+            report.count(&snes.solve_with(&mut predictor, &mut x, coarse)?);
         }
-
-        // Tolerances refer to real forces, those of the weakest field. The predictor's residual is
-        // no measure: it is as large as the stiffest material next to a moved node makes it.
         let mut system = Equilibrium {
             assembler,
             log,
             is_matrix_current: !is_moved,
         };
-        let scale_at = |system: &mut Equilibrium<'_>, x: &[f64]| {
-            let forces = system
-                .log
-                .timed(|_| system.assembler.at(x)?.forces())
-                .map_err(|error| blame(error, |cell| ModelError::StepTooLarge { cell }))?;
-            let scales = forces
-                .on_fixed
-                .iter()
-                .zip(&loads.on_free)
-                .map(|(reactions, load)| reactions.max(*load));
-            Result::<_>::Ok(
-                scales
-                    .filter(|&scale| scale > 0.0)
-                    .reduce(f64::min)
-                    .unwrap_or(0.0),
-            )
-        };
-        let mut scale = scale_at(&mut system, &x)?;
-        for round in 0..MOST_ROUNDS {
-            let solved = snes.solve_with(&mut system, &mut x, criteria.reference_norm(scale))?;
-            report.count(&solved);
-            report
-                .residual_norms
-                .extend(&solved.residual_norms[usize::from(round > 0)..]);
-            let assumed = scale.max(solved.residual_norms[0]);
-            scale = scale_at(&mut system, &x)?;
-            if scale >= 0.1 * assumed || has_stalled(&solved) {
-                break;
-            }
+        if !is_moved {
+            // Newton's own first step is then the predictor's, and its line search can shorten it.
+            report.record(&snes.solve_with(&mut system, &mut x, coarse)?);
         }
+        converge(snes, &mut system, &mut x, *length, &mut report)?;
 
         report.energy = assembler.at(&x)?.energy()?;
         *accepted = assembler.snapshot(x);
@@ -107,8 +71,60 @@ impl Solver {
     }
 }
 
-fn has_stalled(solved: &SolveReport) -> bool {
-    !matches!(solved.residual_norms[..], [.., before, last] if last < 0.5 * before)
+/// Iterates until the residual is small beside the reactions of the weakest field, at the solution
+/// itself, or is all rounding. Collective.
+///
+/// A first residual is no measure of the forces. It is as large as the stiffest material next to a
+/// moved node, or a bad guess, makes it.
+fn converge(
+    snes: &mut Snes,
+    system: &mut Equilibrium<'_>,
+    x: &mut [f64],
+    length: f64,
+    report: &mut Report,
+) -> Result<()> {
+    let scales = |snes: &Snes, system: &mut Equilibrium<'_>, x: &[f64]| {
+        let forces = system.log.timed(|_| system.assembler.at(x)?.forces());
+        let forces =
+            forces.map_err(|error| blame(error, |cell| ModelError::StepTooLarge { cell }))?;
+        let weakest = forces.reactions.into_iter().reduce(f64::min).unwrap_or(0.0);
+        rounding(snes, length + forces.largest_unknown).map(|noise| (weakest, noise))
+    };
+    let (mut force, mut noise) = scales(snes, system, x)?;
+    for _ in 0..MOST_ROUNDS {
+        let solved = snes.solve_with(
+            system,
+            x,
+            Criteria::default().reference_norm(force).noise(noise),
+        )?;
+        report.record(&solved);
+        if solved.newton_iterations == 0 {
+            return Ok(());
+        }
+        let assumed_force = force.max(solved.residual_norms[0]);
+        let has_stalled_below = |noise| stalled_at(&solved).is_some_and(|norm| norm <= noise);
+        let met_tolerance = !has_stalled_below(noise);
+        (force, noise) = scales(snes, system, x)?;
+        if has_stalled_below(noise) || (met_tolerance && force >= 0.1 * assumed_force) {
+            return Ok(());
+        }
+    }
+    Err(ModelError::VanishingForces.into())
+}
+
+/// The force that comes of rounding numbers of this size, which no iteration can remove. Collective.
+fn rounding(snes: &Snes, size: f64) -> Result<f64> {
+    let force = 10.0 * f64::EPSILON * size * snes.matrix().frobenius_norm()?;
+    Ok(if force.is_finite() { force } else { 0.0 })
+}
+
+/// The last residual norm, if the last iteration failed to halve it.
+fn stalled_at(solved: &SolveReport) -> Option<f64> {
+    solved
+        .residual_norms
+        .last_chunk()
+        .filter(|[before, last]| *last > 0.5 * before)
+        .map(|[_, last]| *last)
 }
 
 /// Says what a cell that is not finite means at this stage.

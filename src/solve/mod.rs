@@ -45,6 +45,9 @@ pub struct Solver {
     assembler: Assembler,
     snes: Snes,
     accepted: Snapshot,
+    /// The parameters of the last solve that succeeded, if any has, and those for the next.
+    reached: Option<Vec<f64>>,
+    wanted: Vec<f64>,
     /// The body's size, if it has a displacement.
     length: f64,
     watchdog: Watchdog,
@@ -70,6 +73,8 @@ impl Solver {
         Ok(Self {
             snes: Snes::new(matrix)?,
             accepted: assembler.rest(),
+            reached: None,
+            wanted: assembler.parameters().to_vec(),
             length: if has_displacement {
                 modes::extent(assembler.mesh())?
             } else {
@@ -82,7 +87,10 @@ impl Solver {
 
     /// Changes a parameter for the next solve. Collective.
     pub fn set_parameter(&mut self, parameter: Parameter, value: f64) -> Result<()> {
-        self.assembler.set_parameter(parameter, value)
+        self.assembler.use_parameters(&self.wanted);
+        self.assembler.set_parameter(parameter, value)?;
+        self.wanted.copy_from_slice(self.assembler.parameters());
+        Ok(())
     }
 
     /// Sets the values of a field, by position, that the next solve starts from. Collective.
@@ -97,30 +105,37 @@ impl Solver {
         Ok(())
     }
 
-    /// The last state that was reached. Collective.
+    /// The last state that was reached, with the parameters that it was solved for. Collective.
     pub fn state(&mut self) -> Result<State<'_>> {
+        self.assembler
+            .use_parameters(self.reached.as_ref().unwrap_or(&self.wanted));
         self.assembler.at_snapshot(&self.accepted)
     }
 
-    /// Solves for the current parameters. On failure, the unknowns and the parameters are again
-    /// those of the last state that was reached. Collective.
+    /// Solves for the current parameters. On failure, the last state that was reached is kept.
+    /// Collective.
     pub fn solve(&mut self) -> Result<Report> {
         let mut log = Log::default();
+        self.assembler.use_parameters(&self.wanted);
         let cause = match self.advance(&mut log) {
-            Ok(report) => return Ok(report),
+            Ok(report) => {
+                self.reached = Some(self.wanted.clone());
+                return Ok(report);
+            }
             Err(cause) => cause,
         };
         let parameters = self.assembler.named_parameters();
-        self.assembler.restore_parameters(&self.accepted);
         let cell = match cause {
             Error::Petsc(PetscError::NotConverged { .. }) => self
                 .assembler
                 .plan()
                 .comm()
                 .all_reduce_value(log.bad_cell, Op::Min)?,
-            Error::Model(ModelError::BadStart { .. } | ModelError::StepTooLarge { .. }) => {
-                Log::NO_CELL
-            }
+            Error::Model(
+                ModelError::BadStart { .. }
+                | ModelError::StepTooLarge { .. }
+                | ModelError::VanishingForces,
+            ) => Log::NO_CELL,
             _ => return Err(cause),
         };
         Err(ModelError::SolveFailed {
@@ -134,7 +149,8 @@ impl Solver {
     /// Takes a parameter from the start of `range` to its end in equal steps, and calls `on_step`
     /// after each. There is no solve at the start itself. Returns the steps' totals. Collective.
     ///
-    /// An error from `on_step` on any rank ends the ramp on all.
+    /// An error from `on_step` on any rank ends the ramp on all. If the other ranks do not finish
+    /// theirs within seconds, as when they wait in a collective call, it aborts the job.
     pub fn ramp(
         &mut self,
         parameter: Parameter,

@@ -12,13 +12,14 @@ use crate::petsc::SolveReport;
 pub struct Report {
     /// The energy at the end.
     pub energy: f64,
-    /// Newton iterations, of which the predictor is the first.
+    /// Newton iterations, the predictor's included.
     pub newton_iterations: usize,
     /// Iterations of all the linear solves.
     pub krylov_iterations: usize,
     /// Trial steps that the line search shortened because they were not finite.
     pub rejected_trials: usize,
-    /// For the last solve: the residual norm after the predictor, and after each later iteration.
+    /// For the last solve: the residual norm after the predictor, or else at the start, and after each
+    /// later iteration.
     pub residual_norms: Vec<f64>,
     /// This rank's time.
     pub time: Duration,
@@ -31,6 +32,13 @@ impl Report {
         self.newton_iterations += solved.newton_iterations;
         self.krylov_iterations += solved.krylov_iterations;
         self.rejected_trials += solved.rejected_trials;
+    }
+
+    /// Counts a solve of the real equations, which resumes where the last one ended.
+    pub(super) fn record(&mut self, solved: &SolveReport) {
+        self.count(solved);
+        self.residual_norms.pop();
+        self.residual_norms.extend(&solved.residual_norms);
     }
 
     pub(super) fn include(&mut self, later: &Self) {

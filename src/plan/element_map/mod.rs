@@ -23,7 +23,8 @@ use sinks::Target;
 ///
 /// Each method takes `workers`: the kernel's scratch space, one for each thread to be used. With
 /// one worker it runs on the calling thread and allocates nothing. A panic in a kernel becomes an
-/// error, as for the functions that a [`Plan`] wraps.
+/// error, as for the functions that a [`Plan`] wraps. A kernel must not start `rayon` jobs of its own,
+/// since the pool's threads may be waiting for it.
 #[derive(Debug)]
 pub struct ElementMap {
     plan: Arc<Shared>,

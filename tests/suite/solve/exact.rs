@@ -351,3 +351,53 @@ fn a_weak_field_converges_beside_a_strong_one() {
         );
     });
 }
+
+#[test]
+fn a_wild_guess_does_not_loosen_the_tolerance() {
+    on_mpi(&[2], |comm| {
+        let mesh =
+            Mesh::distribute(comm, || unit_box(CellType::Quad4, 4), Partition::curve()).unwrap();
+        let mut model = Model::<2>::new(&mesh).unwrap();
+        let u = model.scalar_field("u");
+        model
+            .energy(Region::All, |p| {
+                0.5 * p.grad(u).norm_squared() + p.value(u).exp() - 2.0 * p.value(u)
+            })
+            .unwrap();
+        let mut solver = Solver::new(&model).unwrap();
+        solver.set_guess(u, |_| 30.0).unwrap();
+        solver.solve().unwrap();
+        let values = solver.state().unwrap().values(u).unwrap();
+        values
+            .into_iter()
+            .for_each(|u| assert_abs_diff_eq!(u, std::f64::consts::LN_2, epsilon = 1e-12));
+    });
+}
+
+#[test]
+fn loads_of_very_different_sizes_are_both_balanced() {
+    on_mpi(&[2], |comm| {
+        let mesh =
+            Mesh::distribute(comm, || unit_box(CellType::Quad4, 8), Partition::curve()).unwrap();
+        let mut model = Model::<2>::new(&mesh).unwrap();
+        let fields = [("strong", 1.0), ("weak", 1e-7)]
+            .map(|(name, source)| (model.scalar_field(name), source));
+        for (u, source) in fields {
+            model
+                .energy(Region::All, |p| {
+                    0.5 * p.grad(u).norm_squared() - source * p.value(u)
+                })
+                .unwrap();
+            model.fix(u, "xmin", 0.0).unwrap();
+        }
+        let mut solver = Solver::new(&model).unwrap();
+        solver.solve().unwrap();
+        for (u, source) in fields {
+            assert_relative_eq!(
+                solver.state().unwrap().reaction(u, "xmin").unwrap(),
+                -source,
+                max_relative = 1e-9
+            );
+        }
+    });
+}

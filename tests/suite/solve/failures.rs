@@ -168,3 +168,28 @@ fn an_energy_that_is_undefined_at_zero_asks_for_a_guess() {
         );
     });
 }
+
+#[test]
+fn parameters_outlive_a_failure_and_do_not_reach_back() {
+    on_mpi(&[2], |comm| {
+        let (mut model, u) = bar(comm);
+        let (mu, squeeze) = (model.parameter("mu"), model.parameter("squeeze"));
+        model
+            .energy("soft", |p| {
+                p.parameter(mu) * neo_hookean(p.grad(u), 1.0, 0.0)
+            })
+            .unwrap();
+        model.fix(u.component(0), "xmax", -squeeze).unwrap();
+        let mut solver = Solver::new(&model).unwrap();
+        solver.set_parameter(mu, 2.0).unwrap();
+        assert!(solver.ramp(squeeze, 0.0..=1.2, 1, |_| Ok(())).is_err());
+        solver.ramp(squeeze, 0.0..=1.2, 20, |_| Ok(())).unwrap();
+        solver.set_parameter(mu, 50.0).unwrap();
+        let force = solver.state().unwrap().reaction(u, "xmax").unwrap()[0];
+        assert_abs_diff_eq!(
+            3.0 * stretch(100.0, force) + stretch(2.0, force),
+            2.8,
+            epsilon = 1e-9
+        );
+    });
+}
