@@ -27,3 +27,7 @@ pub mod solve;
 
 pub use error::{Error, Result};
 pub use runtime::{Runtime, World, init, run};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/collectives.md")]
+struct CollectivesManual;

@@ -96,7 +96,8 @@ impl Comm {
     ///
     /// With checking, a bad argument on any rank, or a disagreement on the call, its root, operator,
     /// element type, counts or shapes, gives every rank the same error before any data moves. It
-    /// costs a small all-reduce for each call.
+    /// costs a small all-reduce for each call. Without it, ranks that disagree on lengths break MPI's
+    /// rules, and MPI may then hang or write past a buffer.
     ///
     /// Thread ranks always check. MPI checks in debug builds, unless `HALOFEM_CHECK` is 0, and in
     /// release builds if it is 1.
@@ -104,7 +105,7 @@ impl Comm {
         self.is_checking
     }
 
-    /// A duplicate with [checking](Self::is_checking) on or off. Collective.
+    /// A duplicate with [checking](Self::is_checking) on or, on MPI, off. Collective.
     pub fn with_checking(&self, is_checking: bool) -> Result<Self> {
         self.with_settings(
             Settings {

@@ -75,17 +75,26 @@ impl Flight {
         }
     }
 
-    /// Ends it for a caller who no longer wants the result.
-    pub fn abandon(&mut self) {
+    /// Makes its receive, if it has one, complete with or without a message.
+    pub fn cancel(&mut self) {
         self.tickets
             .iter_mut()
             .for_each(|(ticket, _)| self.comm.backend.cancel(ticket));
+    }
+
+    /// Waits on behalf of a caller who is failing. The other ranks may never come, and the buffers
+    /// cannot be let go before they have, so on MPI this ends the job after some seconds.
+    #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
+    pub fn wait_or_abort(&mut self, cause: &dyn std::fmt::Display) {
         #[cfg(feature = "mpi")]
-        if std::thread::panicking() && self.comm.raw().is_some() {
-            // The other ranks may never come, and the buffers cannot be let go before they have.
+        if self.comm.raw().is_some() {
             let start = std::time::Instant::now();
             while self.test() == Ok(false) {
                 if start.elapsed() > super::Watchdog::PATIENCE {
+                    eprintln!(
+                        "error on rank {}, with a call in flight: {cause}",
+                        self.comm.rank()
+                    );
                     super::Session::abort();
                 }
             }
@@ -97,7 +106,12 @@ impl Flight {
 impl Drop for Flight {
     fn drop(&mut self) {
         if !self.tickets.is_empty() {
-            self.abandon();
+            self.cancel();
+            if std::thread::panicking() {
+                self.wait_or_abort(&"it panicked")
+            } else {
+                self.advance(true)
+            }
         }
     }
 }

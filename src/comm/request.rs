@@ -125,7 +125,7 @@ pub struct Scope<'env> {
 /// Runs `body`, then waits for every call that was [started in](super::Call::start_in) the scope.
 ///
 /// It returns the first error that nobody has seen yet. If `body` fails or panics, receives are
-/// cancelled and the other calls are waited for.
+/// cancelled and the other calls are waited for; on MPI, for some seconds, and then the job is aborted.
 ///
 /// ```
 /// use halofem::comm::{Threads, scope};
@@ -169,7 +169,7 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R>
         slots: RefCell::default(),
         _invariant: PhantomData,
     };
-    let mut result = Ok(body(&scope)?);
+    let mut result = Ok(body(&scope).inspect_err(|error| scope.abandon(error))?);
     for slot in scope.slots.borrow().iter() {
         let progress = slot.progress();
         if let (Err(error), false, Ok(_)) = (
@@ -184,6 +184,16 @@ pub fn scope<'env, R>(body: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R>
 }
 
 impl<'env> Scope<'env> {
+    fn abandon(&self, cause: &dyn std::fmt::Display) {
+        let slots = self.slots.borrow();
+        slots
+            .iter()
+            .for_each(|slot| slot.progress().with(Flight::cancel));
+        slots
+            .iter()
+            .for_each(|slot| slot.progress().with(|flight| flight.wait_or_abort(cause)));
+    }
+
     pub(super) fn adopt<O: 'env>(&self, request: &Request<O>) {
         let mut slots = self.slots.borrow_mut();
         // A long loop inside one scope must not pile up finished calls.
@@ -196,10 +206,8 @@ impl<'env> Scope<'env> {
 
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
-        self.slots
-            .get_mut()
-            .iter()
-            .for_each(|slot| slot.progress().with(Flight::abandon));
+        // On the other ways out, everything has been waited for.
+        self.abandon(&"it panicked");
     }
 }
 

@@ -40,8 +40,22 @@ impl Signature {
 
     /// The lowest rank's fault, or else the first disagreement. There is a signature for each rank.
     pub fn judge(all: &[Self]) -> Result<()> {
-        if let Some(fault) = all.iter().find_map(|signature| signature.fault.clone()) {
-            return Err(fault);
+        let mut faults = all.iter().map(|signature| signature.fault.as_ref());
+        if let Some((rank, Some(fault))) = faults
+            .clone()
+            .enumerate()
+            .find(|(_, fault)| fault.is_some())
+        {
+            let is_common = faults.all(|other| other == Some(fault));
+            return Err(if is_common {
+                fault.clone()
+            } else {
+                CommError::OnRank {
+                    rank,
+                    cause: fault.clone().into(),
+                }
+                .into()
+            });
         }
         let mismatch = |ranks, calls| Err(CommError::Mismatch { ranks, calls }.into());
         if let Some(rank) = all

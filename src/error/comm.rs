@@ -82,6 +82,14 @@ pub enum CommError {
         /// The length of the buffer.
         capacity: usize,
     },
+    /// The arguments of a collective are wrong on one rank, and not in the same way on all.
+    #[error("on rank {rank}, {cause}")]
+    OnRank {
+        /// The lowest rank whose arguments are wrong.
+        rank: usize,
+        /// What is wrong with them.
+        cause: Box<super::Error>,
+    },
     /// Two ranks made calls that do not belong together.
     #[error("ranks disagree: rank {} called {}, but rank {} called {}", ranks[0], calls[0], ranks[1], calls[1])]
     Mismatch {

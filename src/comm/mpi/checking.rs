@@ -25,10 +25,21 @@ struct Deferred {
     /// `None` for a blocking collective, which its caller issues.
     call: Option<Collective>,
     signature: Signature,
-    /// This rank's digest and the sum of all.
-    digests: Vec<[u64; 3]>,
-    summing: Result<Launch>,
+    stage: Stage,
+    /// The stage's own collective.
+    launch: Launch,
     verdict: Verdict,
+}
+
+/// The later stages explain a mismatch. They take the refused collective's place in the
+/// communicator's order, on every rank.
+enum Stage {
+    /// This rank's digest and the sum of all.
+    Digests(Vec<[u64; 3]>),
+    /// This rank's signature, and the length of every rank's followed by that of its own.
+    Lengths(Vec<u8>, Vec<usize>),
+    /// All signatures followed by this rank's own, and where each lies.
+    Signatures(Vec<u8>, Arc<Ranges>),
 }
 
 static QUEUE: Mutex<Vec<Deferred>> = Mutex::new(Vec::new());
@@ -50,30 +61,28 @@ pub(super) unsafe fn defer(
     channel: &Handle,
     call: Option<Collective>,
     signature: Signature,
-) -> Ticket {
+) -> Result<Ticket> {
     let mut digests = vec![signature.digest(handle.rank), [0; 3]];
     let both = Buffer::target(digests.as_flattened_mut());
-    let summing = Operator::builtin::<u64>(Op::Sum).and_then(|operator| {
-        let sum = Collective::Reduce {
-            send: Some(both.part(0..3)),
-            receive: both.part(3..6),
-            operator,
-            reach: Reach::All,
-        };
-        // SAFETY: the digests stay in the queue until their sum has arrived.
-        unsafe { collectives::start(channel, &sum) }
-    });
+    let sum = Collective::Reduce {
+        send: Some(both.part(0..3)),
+        receive: both.part(3..6),
+        operator: Operator::builtin::<u64>(Op::Sum)?,
+        reach: Reach::All,
+    };
+    // SAFETY: the digests stay in the queue until their sum has arrived.
+    let launch = unsafe { collectives::start(channel, &sum) }?;
     let (verdict, mut queue) = (Verdict::default(), queue());
     queue.push(Deferred {
         handle: Arc::clone(handle),
         call,
         signature,
-        digests,
-        summing,
+        stage: Stage::Digests(digests),
+        launch,
         verdict: Arc::clone(&verdict),
     });
     QUEUE_LEN.store(queue.len(), Ordering::Release);
-    tickets::deferred(verdict)
+    Ok(tickets::deferred(verdict))
 }
 
 /// Passes a verdict on every collective that is ready for one. MPI may be called.
@@ -86,63 +95,89 @@ pub(super) fn progress() {
         let is_first = !earlier
             .iter()
             .any(|other| Arc::ptr_eq(&other.handle, &next.handle));
-        if is_first
-            && next.summing.as_mut().map_or(true, |sum| {
-                sum.complete(false).map(|(_, code)| check(code)).is_some()
-            })
-        {
-            let deferred = queue.remove(index);
-            *deferred
-                .verdict
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner) = Some(deferred.launch());
-        } else {
-            index += 1;
+        match is_first.then(|| next.advance().transpose()).flatten() {
+            Some(verdict) => {
+                *queue
+                    .remove(index)
+                    .verdict
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner) = Some(verdict)
+            }
+            None => index += 1,
         }
     }
     QUEUE_LEN.store(queue.len(), Ordering::Release);
 }
 
 impl Deferred {
-    fn launch(&self) -> Result<Launch> {
-        self.summing.as_ref().map_err(Clone::clone)?;
-        if !Signature::digests_match(self.digests[0], self.digests[1], self.handle.size) {
-            Signature::judge(&self.all_signatures()?)?;
-        }
+    /// Never blocks. Gives the collective once it has been launched.
+    fn advance(&mut self) -> Result<Option<Launch>> {
+        let Some((_, code)) = self.launch.complete(false) else {
+            return Ok(None);
+        };
+        check(code);
+        let (size, encoding) = (self.handle.size, |cause: postcard::Error| {
+            CommError::Encoding(cause.to_string())
+        });
+        let (stage, gather) = match &self.stage {
+            Stage::Digests(digests) if Signature::digests_match(digests[0], digests[1], size) => {
+                return self.issue().map(Some);
+            }
+            Stage::Digests(_) => {
+                let own = postcard::to_stdvec(&self.signature).map_err(encoding)?;
+                let mut lengths = vec![own.len(); size + 1];
+                let both = Buffer::target(&mut lengths);
+                (
+                    Stage::Lengths(own, lengths),
+                    Collective::Gather {
+                        send: both.part(size..size + 1),
+                        receive: both.part(0..size),
+                        root: None,
+                    },
+                )
+            }
+            Stage::Lengths(own, lengths) => {
+                let (ranges, total) = (
+                    Ranges::consecutive(lengths[..size].iter().copied()),
+                    lengths[..size].iter().sum(),
+                );
+                let mut bytes = [&vec![0; total], own.as_slice()].concat();
+                let both = Buffer::target(&mut bytes);
+                let receive = Pieces {
+                    buffer: both.part(0..total),
+                    ranges: Arc::clone(&ranges),
+                };
+                (
+                    Stage::Signatures(bytes, ranges),
+                    Collective::AllGatherVarying {
+                        send: both.part(total..both.count),
+                        receive,
+                    },
+                )
+            }
+            Stage::Signatures(bytes, ranges) => {
+                let all: Result<Vec<_>, _> = ranges
+                    .list
+                    .iter()
+                    .map(|range| postcard::from_bytes(&bytes[range.clone()]))
+                    .collect();
+                return Signature::judge(&all.map_err(encoding)?)
+                    .and_then(|()| self.issue())
+                    .map(Some);
+            }
+        };
+        self.stage = stage;
+        // SAFETY: the stage keeps the buffers until the launch has completed.
+        self.launch = unsafe { collectives::start(&self.handle, &gather) }?;
+        Ok(None)
+    }
+
+    fn issue(&self) -> Result<Launch> {
         // SAFETY: the promise made to `defer`.
         self.call
             .as_ref()
             .map_or(Ok(Launch::started()), |call| unsafe {
                 collectives::start(&self.handle, call)
             })
-    }
-
-    /// It takes the refused collective's place in the communicator's order, on every rank.
-    fn all_signatures(&self) -> Result<Vec<Signature>> {
-        let encoding = |cause: postcard::Error| CommError::Encoding(cause.to_string());
-        let own = postcard::to_stdvec(&self.signature).map_err(encoding)?;
-        let (length, mut lengths) = ([own.len()], vec![0; self.handle.size]);
-        // SAFETY: each call blocks, and its buffers are locals of the right lengths.
-        let gather =
-            |call| unsafe { collectives::issue(&self.handle, &call, &mut Launch::blocking()) };
-        gather(Collective::Gather {
-            send: Buffer::source(&length),
-            receive: Buffer::target(&mut lengths),
-            root: None,
-        })?;
-        let mut all = vec![0_u8; lengths.iter().sum()];
-        let ranges = Ranges::consecutive(lengths);
-        gather(Collective::AllGatherVarying {
-            send: Buffer::source(&own),
-            receive: Pieces {
-                buffer: Buffer::target(&mut all),
-                ranges: Arc::clone(&ranges),
-            },
-        })?;
-        ranges
-            .list
-            .iter()
-            .map(|range| Ok(postcard::from_bytes(&all[range.clone()]).map_err(encoding)?))
-            .collect()
     }
 }

@@ -18,6 +18,7 @@ pub(super) use tickets::Details;
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mpi::ffi::{self, MPI_Comm};
 
@@ -28,6 +29,8 @@ use crate::Result;
 use handle::Handle;
 use session::{check, check_callable};
 use tickets::Launch;
+
+static LIVE_BACKENDS: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) struct MpiBackend {
     handle: Arc<Handle>,
@@ -41,6 +44,7 @@ impl MpiBackend {
         let check_channel = is_checking
             .then(|| handle.duplicate(handle.count_limit))
             .transpose()?;
+        LIVE_BACKENDS.fetch_add(1, Ordering::AcqRel);
         Ok(Arc::new(Self {
             handle: Arc::new(handle),
             check_channel,
@@ -234,12 +238,9 @@ impl Backend for MpiBackend {
         // SAFETY: the caller's promise is the one that both need.
         unsafe {
             match signature {
-                Some(signature) => Ok(checking::defer(
-                    &self.handle,
-                    self.channel(),
-                    Some(call),
-                    signature,
-                )),
+                Some(signature) => {
+                    checking::defer(&self.handle, self.channel(), Some(call), signature)
+                }
                 None => Ok(collectives::start(&self.handle, &call)?.into_ticket(None)),
             }
         }
@@ -251,7 +252,7 @@ impl Backend for MpiBackend {
             // SAFETY: there are no buffers.
             self.wait(&mut unsafe {
                 checking::defer(&self.handle, self.channel(), None, signature)
-            })?;
+            }?)?;
             // Comparing the signatures has already made every rank wait for all.
             if matches!(call, Collective::Barrier) {
                 return Ok(());
@@ -322,8 +323,8 @@ impl Backend for MpiBackend {
 
 impl Drop for MpiBackend {
     fn drop(&mut self) {
-        // With no session of ours, this may be the last chance before the caller ends MPI.
-        if !session::is_running() {
+        // With no session of ours, the last communicator is the last chance before the caller ends MPI.
+        if LIVE_BACKENDS.fetch_sub(1, Ordering::AcqRel) == 1 && !session::is_running() {
             tickets::flush_parked();
         }
     }

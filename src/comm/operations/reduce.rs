@@ -242,6 +242,8 @@ fn reduce(
     preparation.sign(|| {
         Signature::new(match reach {
             Reach::Root(root) => format!("{} with root {root}", method.describe("reduce", input)),
+            // MPI wants this form from all ranks or none.
+            Reach::All if send.is_none() => method.describe("all-reduce in place", input),
             Reach::All => method.describe("all-reduce", input),
             Reach::Scan => method.describe("scan", input),
             Reach::ExclusiveScan => method.describe("exclusive scan", input),
@@ -316,6 +318,11 @@ fn reduce_scatter(
     }
     let (comm, axis) = (preparation.comm, cut.axis_of(send)?);
     let pieces = cut.pieces(comm, send, axis, Use::Read)?;
+    check_length(
+        "input",
+        pieces.iter().map(Region::count).sum(),
+        send.count(),
+    )?;
     check_shape("output", &pieces[comm.rank()], receive)?;
     preparation.sign(|| {
         let counts: Vec<_> = pieces.iter().map(|piece| piece.shape[axis]).collect();

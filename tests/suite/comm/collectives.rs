@@ -49,7 +49,7 @@ fn sparse_exchanges_in_a_row_do_not_mix() {
             let expected = (0..size).filter_map(|from| Some((from, message(from, rank)?)));
             assert_eq!(comm.sparse_exchange(outgoing), Ok(expected.collect()));
         }
-        let stray = (rank == 0).then(|| (size, vec![0_u8]));
+        let stray = [(size, vec![0_u8])];
         assert_eq!(
             comm.sparse_exchange(stray),
             Err(CommError::NoSuchRank { rank: size, size }.into())

@@ -108,6 +108,7 @@ const BAD_ARGUMENTS: &[Fault] = faults![|a, comm, p|
     "reduce-scatter length" => attempt!(a, reduce_scatter([p], [a.or(1, 2)])),
     "reduce-scatter axis" => attempt!(a, reduce_scatter([p], [1]).axis(a.or(0, 1))),
     "reduce-scatter counts" => attempt!(a, reduce_scatter([p], [1]).counts(a.list(1, 2))),
+    "reduce-scatter that leaves a tail" => attempt!(a, reduce_scatter([a.or(p, p + 1)], [1]).counts(vec![1; p])),
     "packed reduce-scatter" => attempt!(
         a,
         reduce_scatter([2 * p], [2]).op(a.or(Op::Min, Op::PackedMinMax))
@@ -197,6 +198,10 @@ const DISAGREEMENTS: &[Fault] = faults![|a, comm, p|
     "types of one size" => match a.faulty {
         false => attempt!(a, all_reduce([1], [1])),
         true => complete!(a.how, comm.all_reduce(InPlace, vec![0.0_f64])),
+    },
+    "in place or not" => match a.faulty {
+        false => attempt!(a, all_reduce([1], [1])),
+        true => complete!(a.how, comm.all_reduce(InPlace, zeros![1])),
     },
     "the two half types" => match a.faulty {
         false => comm.all_reduce_value(half::f16::ONE, Op::Sum).map(drop),
@@ -313,8 +318,15 @@ fn faults_are_errors_on_every_rank() {
         if !comm.is_checking() {
             return;
         }
-        commit(comm, BAD_ARGUMENTS, last..size, &is_about_an_argument);
-        commit(comm, BAD_ON_THE_ROOT, last..size, &is_about_an_argument);
+        let names_the_rank = |error: &CommError| {
+            is_about_an_argument(error);
+            assert!(
+                size == 1 || matches!(error, CommError::OnRank { rank, .. } if *rank == last),
+                "{error:?}"
+            );
+        };
+        commit(comm, BAD_ARGUMENTS, last..size, &names_the_rank);
+        commit(comm, BAD_ON_THE_ROOT, last..size, &names_the_rank);
         the_lowest_ranks_bad_argument_wins(comm);
         if size > 1 {
             commit(comm, DISAGREEMENTS, last..size, &|error| {
@@ -332,10 +344,17 @@ fn the_lowest_ranks_bad_argument_wins(comm: &Comm) {
     let (rank, size) = (comm.rank(), comm.size());
     let root = if rank < size / 2 { 0 } else { size + rank };
     for how in Completion::ALL {
-        let rank = size + size / 2;
+        let cause = Error::from(CommError::NoSuchRank {
+            rank: size + size / 2,
+            size,
+        });
+        let named = CommError::OnRank {
+            rank: size / 2,
+            cause: cause.clone().into(),
+        };
         assert_eq!(
             complete!(how, comm.broadcast(zeros![1]).root(root)),
-            Err(CommError::NoSuchRank { rank, size }.into())
+            Err(if size == 1 { cause } else { named.into() })
         );
     }
 }

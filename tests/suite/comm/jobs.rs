@@ -1,6 +1,7 @@
 //! How a job under `mpirun` ends when something goes wrong.
 
 use halofem::Error;
+use halofem::comm::{SendMode, scope};
 use halofem::error::CommError;
 
 use crate::launch::{mpi_jobs, on_mpi};
@@ -51,4 +52,24 @@ fn misuse_of_mpi_is_an_error() {
             Err(CommError::WrongThread.into())
         );
     });
+}
+
+#[test]
+fn a_scope_that_fails_with_a_send_in_flight_ends_the_job() {
+    let jobs = mpi_jobs(&[2], |world| {
+        if world.rank() == 0 {
+            return world.barrier();
+        }
+        scope(|scope| {
+            let _ = world
+                .send([0_u8], 0)
+                .mode(SendMode::Synchronous)
+                .start_in(scope)?;
+            Err(Error::other("out of luck"))
+        })
+    });
+    assert!(
+        !jobs[0].success && jobs[0].stderr.contains("in flight: out of luck"),
+        "{jobs:?}"
+    );
 }
