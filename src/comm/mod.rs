@@ -28,8 +28,10 @@ mod backend;
 mod block_rule;
 mod buffers;
 mod call;
+mod chunk;
 mod communicator;
 mod element;
+mod event;
 mod flight;
 mod known;
 #[cfg(feature = "mpi")]
@@ -37,12 +39,15 @@ mod mpi;
 mod neighbours;
 pub mod operations;
 mod operator;
+mod rank_mesh;
 mod region;
+pub mod replicas;
 mod request;
 mod signature;
 mod sparse;
 mod staging;
 mod status;
+mod stream;
 mod threads;
 mod values;
 #[cfg(feature = "mpi")]
@@ -51,12 +56,16 @@ mod watchdog;
 pub use block_rule::BlockRule;
 pub use buffers::{InPlace, Input, Source, Target};
 pub use call::{Call, Operation};
+pub use chunk::{Chunk, ChunkCounts};
 pub use communicator::Comm;
 pub use element::{Element, Located};
+pub use event::Event;
 pub use known::{default, resolve, set_default, world};
 pub use operator::Op;
+pub use rank_mesh::{MeshDimension, RankMesh};
 pub use request::{Request, Scope, scope};
 pub use status::{SendMode, Status};
+pub use stream::{Job, Stream};
 pub use threads::{Threads, Traffic};
 
 #[cfg(feature = "mpi")]

@@ -104,6 +104,9 @@ pub enum CommError {
         /// The ranks that wait, and what for.
         waiting: Vec<(usize, String)>,
     },
+    /// A job or a callback waited for its own stream to get past it.
+    #[error("a job cannot wait for its own stream")]
+    WaitsForOwnStream,
     /// A value could not be packed for another rank, or unpacked.
     #[error("a value did not survive the trip between ranks: {0}")]
     Encoding(String),

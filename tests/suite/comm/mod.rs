@@ -2,6 +2,7 @@
 
 #[cfg(feature = "mpi")]
 mod adoption;
+mod chunks;
 mod collectives;
 mod communicators;
 mod faults;
@@ -12,7 +13,10 @@ mod large;
 mod messages;
 mod operators;
 mod random;
+mod rank_mesh;
+mod replicas;
 mod requests;
+mod streams;
 mod strided;
 mod support;
 mod threads;
