@@ -96,7 +96,12 @@ fn check_that_all_ranks_fail(comm: &Comm) {
     let mesh = RankMesh::new(&[size, 1]).unwrap();
     let mesh = mesh.with_names(["x", "y"]).unwrap();
     let name = if last { "z" } else { "x" };
-    assert_eq!(invalid(mesh.along(comm, name)), "mesh name");
+    let cause = match mesh.along(comm, name) {
+        Err(Error::Comm(CommError::OnRank { rank, cause })) if rank + 1 == size => Err(*cause),
+        other if size == 1 => other,
+        other => panic!("the last rank is not named: {other:?}"),
+    };
+    assert_eq!(invalid(cause), "mesh name");
     let larger = RankMesh::new(&[size + 1]).unwrap();
     assert_eq!(lengths(larger.along(comm, 0)), (size, size + 1));
     let shifted = mesh.clone().with_ids(&Vec::from_iter(1..=size)).unwrap();
