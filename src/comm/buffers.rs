@@ -3,7 +3,8 @@
 use ndarray::{ArrayBase, Data, DataMut, Dimension};
 
 use super::Element;
-use super::element::Sealed as _;
+use super::backend::Buffer;
+use super::element::{Sealed as _, Wire};
 use super::region::Region;
 
 /// Elements to send: a slice, an array, a `Vec`, or an `ndarray` array or view with any strides,
@@ -26,25 +27,64 @@ pub trait Input<T: Element>: sealed::Input {}
 impl<S: Source> Input<S::Element> for S {}
 impl<T: Element> Input<T> for InPlace {}
 
+/// Elements that a back end can use as they lie: contiguous, and not `bool`.
+pub struct Plain<'a> {
+    pub(super) buffer: Buffer,
+    /// The shape without its first axis.
+    pub(super) slice_shape: &'a [usize],
+}
+
+impl<'a> Plain<'a> {
+    #[inline(always)]
+    fn new<T: Element>(address: *const T, count: usize, slice_shape: &'a [usize]) -> Option<Self> {
+        let buffer = Buffer {
+            address: address.cast_mut().cast(),
+            count,
+            kind: T::KIND,
+        };
+        (T::KIND.wire != Wire::Bool && count > 0).then_some(Self {
+            buffer,
+            slice_shape,
+        })
+    }
+
+    /// Both buffers, if `long` is `times` as long as this one along the first axis and else alike.
+    #[inline(always)]
+    pub(super) fn paired(self, long: Plain<'_>, times: usize) -> Option<(Buffer, Buffer)> {
+        let fits = self.buffer.count.checked_mul(times) == Some(long.buffer.count)
+            && self.slice_shape.iter().eq(long.slice_shape);
+        fits.then_some((self.buffer, long.buffer))
+    }
+}
+
 pub(super) mod sealed {
-    use super::Region;
+    use super::{Plain, Region};
 
     /// A region stays valid while its buffer is neither moved nor used in another way.
     pub trait Source {
         fn region(&self) -> Region;
+        fn plain(&self) -> Option<Plain<'_>>;
     }
 
     pub trait Target {
         fn region_mut(&mut self) -> Region;
+        fn plain_mut(&mut self) -> Option<Plain<'_>>;
     }
 
     pub trait Input {
         fn input(&self) -> Option<Region>;
+        fn plain_input(&self) -> Option<Plain<'_>> {
+            None
+        }
     }
 
     impl<S: Source> Input for S {
         fn input(&self) -> Option<Region> {
             Some(self.region())
+        }
+
+        fn plain_input(&self) -> Option<Plain<'_>> {
+            self.plain()
         }
     }
 
@@ -65,6 +105,10 @@ macro_rules! slices {
             fn region(&self) -> Region {
                 Region::new(self.as_ptr().cast_mut().cast(), T::KIND, &[self.len()], &[1])
             }
+
+            fn plain(&self) -> Option<Plain<'_>> {
+                Plain::new(self.as_ptr(), self.len(), &[])
+            }
         }
 
         impl<T: Element, $($generics)*> Target for $type {}
@@ -72,6 +116,10 @@ macro_rules! slices {
         impl<T: Element, $($generics)*> sealed::Target for $type {
             fn region_mut(&mut self) -> Region {
                 Region::new(self.as_mut_ptr().cast(), T::KIND, &[self.len()], &[1])
+            }
+
+            fn plain_mut(&mut self) -> Option<Plain<'_>> {
+                Plain::new(self.as_mut_ptr(), self.len(), &[])
             }
         }
     )*};
@@ -84,6 +132,14 @@ impl<S: Data<Elem: Element>, D: Dimension> Source for ArrayBase<S, D> {
 }
 
 impl<S: Data<Elem: Element>, D: Dimension> sealed::Source for ArrayBase<S, D> {
+    fn plain(&self) -> Option<Plain<'_>> {
+        Plain::new(
+            self.as_slice()?.as_ptr(),
+            self.len(),
+            self.shape().get(1..)?,
+        )
+    }
+
     fn region(&self) -> Region {
         Region::new(
             self.as_ptr().cast_mut().cast(),
@@ -97,6 +153,14 @@ impl<S: Data<Elem: Element>, D: Dimension> sealed::Source for ArrayBase<S, D> {
 impl<S: DataMut<Elem: Element>, D: Dimension> Target for ArrayBase<S, D> {}
 
 impl<S: DataMut<Elem: Element>, D: Dimension> sealed::Target for ArrayBase<S, D> {
+    fn plain_mut(&mut self) -> Option<Plain<'_>> {
+        Plain::new(
+            self.as_slice_mut()?.as_mut_ptr(),
+            self.len(),
+            self.shape().get(1..)?,
+        )
+    }
+
     fn region_mut(&mut self) -> Region {
         // This gives a shared array storage of its own, which can change its strides.
         let address = self.as_mut_ptr().cast();
@@ -114,6 +178,10 @@ macro_rules! references {
             fn region(&self) -> Region {
                 B::region(self)
             }
+
+            fn plain(&self) -> Option<Plain<'_>> {
+                B::plain(self)
+            }
         }
     )*};
 }
@@ -125,5 +193,9 @@ impl<B: Target + ?Sized> Target for &mut B {}
 impl<B: Target + ?Sized> sealed::Target for &mut B {
     fn region_mut(&mut self) -> Region {
         B::region_mut(self)
+    }
+
+    fn plain_mut(&mut self) -> Option<Plain<'_>> {
+        B::plain_mut(self)
     }
 }

@@ -39,6 +39,11 @@ pub(super) mod sealed {
         const IS_COLLECTIVE: bool = true;
         /// The transfer points into `self`, which must then stay where it is, untouched.
         fn prepare(&mut self, preparation: &mut Preparation<'_>) -> Result<Transfer>;
+
+        /// The same transfer, for the plainest valid calls on `size` ranks, at less cost.
+        fn shortcut(&mut self, _size: usize) -> Option<Transfer> {
+            None
+        }
     }
 
     pub trait Report {
@@ -181,6 +186,14 @@ impl<'a> Preparation<'a> {
 impl<O: Operation> Call<'_, O> {
     /// Makes the call, and returns when this rank's part of it is done.
     pub fn run(mut self) -> Result<O::Report> {
+        if !self.comm.is_checking()
+            && let Some(Transfer(Steps::Collective(call))) =
+                self.operation.shortcut(self.comm.size())
+        {
+            // SAFETY: the operation holds the buffers, and stays here until the call has returned.
+            unsafe { self.comm.backend.collective(call, None) }?;
+            return Ok(sealed::Report::new(Status::default()));
+        }
         let mut round = 0;
         loop {
             let mut preparation = Preparation::new(self.comm);

@@ -124,6 +124,17 @@ impl<S, R> Call<'_, AllToAll<S, R>> {
 gives_both_buffers!([S, R] AllToAll<S, R>, [S, R] AllToAllBoxes<S, R>);
 
 impl<S: Source, R: Target> Prepare for AllToAll<S, R> {
+    #[inline]
+    fn shortcut(&mut self, size: usize) -> Option<Transfer> {
+        let input = self.send.plain()?;
+        let slice_len: usize = input.slice_shape.iter().product();
+        let (send, receive) = input.paired(self.receive.plain_mut()?, 1)?;
+        let is_plain = !self.changes_axis
+            && self.cuts.iter().all(Cut::is_plain)
+            && (send.count / slice_len).is_multiple_of(size);
+        is_plain.then(|| Collective::AllToAll { send, receive }.into())
+    }
+
     fn prepare(&mut self, preparation: &mut Preparation<'_>) -> Result<Transfer> {
         by_axes(
             preparation,

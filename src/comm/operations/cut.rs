@@ -66,6 +66,12 @@ impl Cut {
         self.counts.is_some() || self.displacements.is_some()
     }
 
+    /// Whether it makes equal pieces along the first axis.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        self.axis == 0 && !self.is_varying()
+    }
+
     #[inline]
     pub fn axis_of(&self, region: &Region) -> Result<usize> {
         normalise_axis(self.axis, region.shape.len())

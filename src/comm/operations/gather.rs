@@ -197,6 +197,20 @@ impl<S: Source, R: Target> Prepare for Gather<S, R> {
 }
 
 impl<S: Source, R: Target> Prepare for Gather<S, R, Everywhere> {
+    #[inline]
+    fn shortcut(&mut self, size: usize) -> Option<Transfer> {
+        let (send, receive) = self.send.plain()?.paired(self.receive.plain_mut()?, size)?;
+        let is_plain = self.options.cut.is_plain() && self.options.receive_axis.is_none();
+        is_plain.then(|| {
+            Collective::Gather {
+                send,
+                receive,
+                root: None,
+            }
+            .into()
+        })
+    }
+
     fn prepare(&mut self, preparation: &mut Preparation<'_>) -> Result<Transfer> {
         gather(
             preparation,

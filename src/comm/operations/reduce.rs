@@ -150,6 +150,27 @@ impl<S: Input<R::Element>, R: Target> Prepare for Reduce<S, R> {
 }
 
 impl<S: Input<R::Element>, R: Target> Prepare for Reduce<S, R, Everywhere> {
+    #[inline]
+    fn shortcut(&mut self, _: usize) -> Option<Transfer> {
+        let (Choice::Builtin(op), reach @ Reach::All) = (&self.choice, self.variant.0) else {
+            return None;
+        };
+        let (send, receive) = self
+            .send
+            .plain_input()?
+            .paired(self.receive.plain_mut()?, 1)?;
+        let operator = Operator::builtin::<R::Element>(*op).ok()?;
+        Some(
+            Collective::Reduce {
+                send: Some(send),
+                receive,
+                operator,
+                reach,
+            }
+            .into(),
+        )
+    }
+
     fn prepare(&mut self, preparation: &mut Preparation<'_>) -> Result<Transfer> {
         let method = self.choice.method::<R::Element>()?;
         reduce(
