@@ -5,7 +5,7 @@ use crate::Result;
 use crate::comm::Op;
 use crate::error::PetscError;
 
-/// Further ways for [`Snes::solve_with`](super::Snes::solve_with) to converge.
+/// Further ways for [`Snes::solve_until`](super::Snes::solve_until) to converge.
 ///
 /// PETSc's own tests still apply. The default adds none. Where ranks give different values, the
 /// largest counts.

@@ -41,6 +41,25 @@ pub trait NonlinearSystem {
     fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()>;
 }
 
+struct Closures<R, J> {
+    residual: R,
+    jacobian: J,
+}
+
+impl<R, J> NonlinearSystem for Closures<R, J>
+where
+    R: FnMut(&[f64], &mut [f64]) -> Result<()>,
+    J: FnMut(&[f64], &mut Mat) -> Result<()>,
+{
+    fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
+        (self.residual)(x, f)
+    }
+
+    fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()> {
+        (self.jacobian)(x, matrix)
+    }
+}
+
 /// How a nonlinear solve converged. It is the same on all ranks.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -151,11 +170,22 @@ impl Snes {
         system: &mut impl NonlinearSystem,
         x: &mut [f64],
     ) -> Result<SolveReport> {
-        self.solve_with(system, x, Criteria::default())
+        self.solve_until(system, x, Criteria::default())
+    }
+
+    /// Like [`solve`](Self::solve), for two closures that do what [`NonlinearSystem::residual`] and
+    /// [`NonlinearSystem::jacobian`] do. Collective.
+    pub fn solve_with(
+        &mut self,
+        x: &mut [f64],
+        residual: impl FnMut(&[f64], &mut [f64]) -> Result<()>,
+        jacobian: impl FnMut(&[f64], &mut Mat) -> Result<()>,
+    ) -> Result<SolveReport> {
+        self.solve(&mut Closures { residual, jacobian }, x)
     }
 
     /// Like [`solve`](Self::solve), with further ways to converge. Collective.
-    pub fn solve_with(
+    pub fn solve_until(
         &mut self,
         system: &mut impl NonlinearSystem,
         x: &mut [f64],

@@ -48,7 +48,7 @@ impl Solver {
                 residual: &before.residual,
                 log,
             };
-            report.count(&snes.solve_with(&mut predictor, &mut x, coarse)?);
+            report.count(&snes.solve_until(&mut predictor, &mut x, coarse)?);
         }
         let mut system = Equilibrium {
             assembler,
@@ -57,7 +57,7 @@ impl Solver {
         };
         if !is_moved {
             // Newton's own first step is then the predictor's, and its line search can shorten it.
-            report.record(&snes.solve_with(&mut system, &mut x, coarse)?);
+            report.record(&snes.solve_until(&mut system, &mut x, coarse)?);
         }
         converge(snes, &mut system, &mut x, *length, &mut report)?;
 
@@ -92,7 +92,7 @@ fn converge(
     };
     let (mut force, mut noise) = scales(snes, system, x)?;
     for _ in 0..MOST_ROUNDS {
-        let solved = snes.solve_with(
+        let solved = snes.solve_until(
             system,
             x,
             Criteria::default().reference_norm(force).noise(noise),

@@ -18,7 +18,7 @@ fn tolerances_stop_at_the_right_iteration() {
                 Snes::new(one_row_each(comm, PlanKind::Exchange))
             })
             .unwrap();
-            snes.solve_with(&mut Scalar(quartering), &mut [1.0], criteria)
+            snes.solve_until(&mut Scalar(quartering), &mut [1.0], criteria)
                 .unwrap()
                 .newton_iterations
         };
@@ -45,7 +45,7 @@ fn tolerances_stop_at_the_right_iteration() {
         assert_eq!(iterations("", on_rank_0), 5);
 
         let mut snes = Snes::new(one_row_each(comm, PlanKind::Exchange)).unwrap();
-        let refused = snes.solve_with(&mut Scalar(quartering), &mut [1.0], plain.noise(f64::NAN));
+        let refused = snes.solve_until(&mut Scalar(quartering), &mut [1.0], plain.noise(f64::NAN));
         assert!(refused.unwrap_err().to_string().contains("invalid noise"));
     });
 }
@@ -61,11 +61,11 @@ fn noise_counts_once_newton_has_stalled() {
         let mut x = [1.0];
         assert_not_converged(
             comm,
-            snes.solve_with(&mut floored, &mut x, noise(1e-7)),
+            snes.solve_until(&mut floored, &mut x, noise(1e-7)),
             "LINE_SEARCH",
             "line search",
         );
-        let report = snes.solve_with(&mut floored, &mut x, noise(1e-5)).unwrap();
+        let report = snes.solve_until(&mut floored, &mut x, noise(1e-5)).unwrap();
         assert_eq!(
             (report.newton_iterations, report.reason.as_str(), x),
             (1, "CONVERGED_FNORM_ABS", [0.0])
@@ -74,7 +74,7 @@ fn noise_counts_once_newton_has_stalled() {
         // Below 0.1 each iteration gains only a tenth: 1, 1/4, 1/16, then the stall.
         let mut slowing = Scalar(|x: f64| if x > 0.1 { quartering(x) } else { (x, 10.0) });
         let report = snes
-            .solve_with(&mut slowing, &mut [1.0], noise(0.1))
+            .solve_until(&mut slowing, &mut [1.0], noise(0.1))
             .unwrap();
         assert_eq!(
             (report.newton_iterations, report.reason.as_str()),
@@ -82,7 +82,7 @@ fn noise_counts_once_newton_has_stalled() {
         );
         assert_not_converged(
             comm,
-            snes.solve_with(&mut slowing, &mut [1.0], noise(1e-6)),
+            snes.solve_until(&mut slowing, &mut [1.0], noise(1e-6)),
             "MAX_IT",
             "iteration limit",
         );

@@ -141,3 +141,24 @@ fn a_jacobian_may_be_kept_or_replaced() {
         assert_eq!(snes.matrix().owned_len(), longer.plan.owned_len());
     });
 }
+
+#[test]
+fn closures_serve_as_residual_and_jacobian() {
+    with_both_plans(|comm, kind| {
+        let square = (comm.rank() + 2) as f64;
+        let mut x = [1.0];
+        let mut snes = Snes::new(one_row_each(comm, kind)).unwrap();
+        let residual = |x: &[f64], f: &mut [f64]| {
+            f[0] = x[0] * x[0] - square;
+            Ok(())
+        };
+        snes.solve_with(&mut x, residual, |x, matrix| {
+            matrix.assemble(|values| {
+                values[0] = 2.0 * x[0];
+                Ok(())
+            })
+        })
+        .unwrap();
+        assert!(distance(comm, &x, &[square.sqrt()]) < 1e-9);
+    });
+}
