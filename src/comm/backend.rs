@@ -83,7 +83,8 @@ pub(super) struct Pieces {
 #[derive(Debug)]
 pub(crate) struct Ranges {
     pub(super) list: Vec<Range<usize>>,
-    /// Counts and starts as MPI takes them, kept for a caller who uses the same ranges again.
+    /// Counts and starts as MPI takes them, kept for a caller who uses the same ranges again. That
+    /// must be with one element type.
     #[cfg(feature = "mpi")]
     pub(super) narrow: std::sync::OnceLock<[Vec<i32>; 2]>,
 }
@@ -105,6 +106,24 @@ impl Ranges {
                 .scan(0, |end, len| Some(std::mem::replace(end, *end + len)..*end))
                 .collect(),
         )
+    }
+
+    pub fn of(&self, rank: usize) -> Range<usize> {
+        self.list[rank].clone()
+    }
+
+    /// The rank whose piece holds a position. The pieces must be consecutive.
+    pub fn holder(&self, position: usize) -> usize {
+        self.list.partition_point(|range| range.end <= position)
+    }
+
+    /// The end of the last piece.
+    pub fn end(&self) -> usize {
+        self.list.last().map_or(0, |range| range.end)
+    }
+
+    pub(super) fn counts(&self) -> Vec<usize> {
+        self.list.iter().map(ExactSizeIterator::len).collect()
     }
 }
 
@@ -175,7 +194,7 @@ pub(super) enum Collective {
 
 /// An operation in flight. Its meaning is the back end's own.
 #[derive(Debug)]
-pub(crate) struct Ticket {
+pub(super) struct Ticket {
     pub(super) id: u64,
     #[cfg(feature = "mpi")]
     pub(super) details: super::mpi::Details,

@@ -39,6 +39,7 @@ mod mpi;
 mod neighbours;
 pub mod operations;
 mod operator;
+mod post;
 mod rank_mesh;
 mod region;
 pub mod replicas;
@@ -70,9 +71,10 @@ pub use threads::{Threads, Traffic};
 
 #[cfg(feature = "mpi")]
 pub(crate) use self::{mpi::Session, watchdog::Watchdog};
-pub(crate) use backend::{Ranges, Ticket};
+pub(crate) use backend::Ranges;
 pub(crate) use known::Registration;
-pub(crate) use neighbours::{Segment, Side};
+pub(crate) use neighbours::{Messages, Segment};
+pub(crate) use post::{Lists, map_lists};
 
 use crate::Result;
 use crate::error::CommError;

@@ -1,6 +1,7 @@
 //! Messages between known neighbours, which travel while the caller works.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::backend::{Backend, Buffer, Filter, Ticket};
 use super::{Comm, Element, SendMode};
@@ -13,71 +14,80 @@ pub(crate) struct Segment {
     pub range: Range<usize>,
 }
 
-/// A buffer and its segments, which must be in ascending order and must not overlap.
-pub(crate) struct Side<'a, B> {
-    pub data: B,
-    pub segments: &'a [Segment],
+/// Messages in flight. Dropping it waits for them.
+pub(crate) struct Messages {
+    backend: Arc<dyn Backend>,
+    tickets: Vec<Ticket>,
 }
 
-impl Comm {
-    /// Starts all messages, runs `work`, and waits for them, also if `work` panics. Nothing is
-    /// allocated once `tickets` has room for all segments.
-    pub(crate) fn exchange_during<T: Element, R>(
-        &self,
-        send: Side<'_, &[T]>,
-        receive: Side<'_, &mut [T]>,
-        tickets: &mut Vec<Ticket>,
-        work: impl FnOnce() -> R,
-    ) -> Result<R> {
-        let mut in_flight = InFlight {
-            backend: &*self.backend,
-            tickets,
-        };
-        let (source, target) = (Buffer::source(send.data), Buffer::target(receive.data));
-        let mut end = 0;
-        for Segment { rank, range } in receive.segments {
-            assert!(std::mem::replace(&mut end, range.end) <= range.start);
-            let data = target.part(range.clone());
-            // SAFETY: the parts are disjoint and borrowed, and `in_flight` waits on every way out.
-            in_flight.tickets.push(unsafe {
-                self.backend.start_receive(
-                    data,
-                    Filter {
-                        from: Some(*rank),
-                        tag: Some(0),
-                    },
-                )
-            }?);
+impl Messages {
+    /// Nothing more is allocated while at most `capacity` messages are in flight.
+    pub fn new(comm: &Comm, capacity: usize) -> Self {
+        Self {
+            backend: Arc::clone(&comm.backend),
+            tickets: Vec::with_capacity(capacity),
         }
-        for Segment { rank, range } in send.segments {
-            let data = source.part(range.clone());
-            // SAFETY: the data is borrowed, and `in_flight` waits on every way out.
-            let ticket = unsafe { self.backend.start_send(data, *rank, 0, SendMode::Standard) }?;
-            in_flight.tickets.push(ticket);
-        }
-        let result = work();
-        in_flight.wait().map(|()| result)
     }
-}
 
-struct InFlight<'a> {
-    backend: &'a dyn Backend,
-    tickets: &'a mut Vec<Ticket>,
-}
+    /// # Safety
+    /// `data` stays valid and unchanged until the next [`wait`](Self::wait) or the drop.
+    pub unsafe fn send<T: Element>(&mut self, data: &[T], to: usize) -> Result<()> {
+        let data = Buffer::source(data);
+        // SAFETY: the caller's promise.
+        let ticket = unsafe { self.backend.start_send(data, to, 0, SendMode::Standard) };
+        self.keep(ticket)
+    }
 
-impl InFlight<'_> {
-    fn wait(&mut self) -> Result<()> {
-        let mut outcome = Ok(());
-        for mut ticket in self.tickets.drain(..) {
-            outcome = outcome.and(self.backend.wait(&mut ticket).map(drop));
+    /// Receives into each segment. They must be in ascending order and must not overlap.
+    ///
+    /// # Safety
+    /// `data` stays valid and unused until the next [`wait`](Self::wait) or the drop.
+    pub unsafe fn receive<T: Element>(&mut self, data: &mut [T], from: &[Segment]) -> Result<()> {
+        let (data, mut end) = (Buffer::target(data), 0);
+        for Segment { rank, range } in from {
+            assert!(std::mem::replace(&mut end, range.end) <= range.start);
+            let filter = Filter {
+                from: Some(*rank),
+                tag: Some(0),
+            };
+            // SAFETY: the caller's promise, and the parts are disjoint.
+            let ticket = unsafe { self.backend.start_receive(data.part(range.clone()), filter) };
+            self.keep(ticket)?;
         }
+        Ok(())
+    }
+
+    /// After an error, nothing is left in flight.
+    fn keep(&mut self, ticket: Result<Ticket>) -> Result<()> {
+        match ticket {
+            Ok(ticket) => self.tickets.push(ticket),
+            Err(cause) => {
+                let _ = self.wait();
+                return Err(cause);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn wait(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for ticket in &mut self.tickets {
+            outcome = outcome.and(self.backend.wait(ticket).map(drop));
+        }
+        self.tickets.clear();
         outcome
     }
 }
 
-impl Drop for InFlight<'_> {
+impl Drop for Messages {
     fn drop(&mut self) {
         // Tickets remain only while another failure is on its way out, and that one is the cause.
         let _ = self.wait();
+    }
+}
+
+impl std::fmt::Debug for Messages {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(&self.tickets).finish()
     }
 }

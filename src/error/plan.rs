@@ -29,7 +29,7 @@ pub enum PlanError {
         rank: usize,
     },
     /// An index is out of range.
-    #[error("rank {rank} names {what} {index}, but has only {len}")]
+    #[error("rank {rank} names {what} {index}, but there are only {len}")]
     OutOfRange {
         /// What the index counts.
         what: String,
@@ -63,6 +63,52 @@ pub enum PlanError {
     /// A list of elements is malformed.
     #[error("bad elements: {0}")]
     BadElements(String),
+    /// Row pointers and columns do not make a CSR pattern.
+    #[error("the CSR pattern on rank {rank} is broken: {why}")]
+    BrokenCsr {
+        /// What is wrong.
+        why: String,
+        /// The rank that gave it.
+        rank: usize,
+    },
+    /// A tie or a new ghost names a node at which no rank holds the field.
+    #[error("rank {rank} names node {id} of field {field}, which no rank holds")]
+    UnknownId {
+        /// The node's natural id.
+        id: u64,
+        /// The field's number.
+        field: usize,
+        /// The rank that named it.
+        rank: usize,
+    },
+    /// A field is not one of the layout's.
+    #[error("the field given on rank {rank} belongs to another layout")]
+    ForeignField {
+        /// The rank that gave it.
+        rank: usize,
+    },
+    /// An update would change which rows a rank owns.
+    #[error(
+        "an update must keep the owned rows, but those of rank {rank} would go from {old:?} to {new:?}: build a new plan"
+    )]
+    RowsChanged {
+        /// The rows that it owns.
+        old: std::ops::Range<u64>,
+        /// The rows that it would own.
+        new: std::ops::Range<u64>,
+        /// The lowest such rank.
+        rank: usize,
+    },
+    /// Any other argument that cannot be used.
+    #[error("bad {what} on rank {rank}: {why}")]
+    Invalid {
+        /// Which argument.
+        what: String,
+        /// What is wrong with it.
+        why: String,
+        /// The rank that gave it.
+        rank: usize,
+    },
     /// A name is not that of a plan.
     #[error("there is no plan \"{0}\": choose exchange or allreduce")]
     UnknownKind(String),

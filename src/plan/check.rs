@@ -6,6 +6,23 @@ use crate::Result;
 use crate::comm::Comm;
 use crate::error::PlanError;
 
+pub(super) fn invalid(comm: &Comm, what: &str, why: impl Into<String>) -> crate::Error {
+    PlanError::Invalid {
+        what: what.into(),
+        why: why.into(),
+        rank: comm.rank(),
+    }
+    .into()
+}
+
+pub(super) fn not_fixed(comm: &Comm, unknown: u32) -> crate::Error {
+    invalid(
+        comm,
+        "prescribed value",
+        format!("local unknown {unknown} is not fixed"),
+    )
+}
+
 pub(super) fn length(comm: &Comm, what: &str, expected: usize, found: usize) -> Result<()> {
     if expected == found {
         return Ok(());
@@ -21,19 +38,23 @@ pub(super) fn length(comm: &Comm, what: &str, expected: usize, found: usize) -> 
 }
 
 pub(super) fn indices(comm: &Comm, what: &str, indices: &[u32], len: usize) -> Result<()> {
-    match indices.iter().copied().max() {
-        Some(index) if index as usize >= len => {
-            let (index, len) = (u64::from(index), len as u64);
-            Err(PlanError::OutOfRange {
-                what: what.into(),
-                index,
-                len,
-                rank: comm.rank(),
-            }
-            .into())
-        }
-        _ => Ok(()),
+    let largest = indices.iter().copied().max();
+    largest.map_or(Ok(()), |largest| {
+        index(comm, what, largest.into(), len as u64)
+    })
+}
+
+pub(super) fn index(comm: &Comm, what: &str, index: u64, len: u64) -> Result<()> {
+    if index < len {
+        return Ok(());
     }
+    Err(PlanError::OutOfRange {
+        what: what.into(),
+        index,
+        len,
+        rank: comm.rank(),
+    }
+    .into())
 }
 
 /// Local indices are 32-bit, and the largest value marks an absent one.

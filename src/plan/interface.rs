@@ -12,14 +12,20 @@ use crate::{Error, Result};
 
 pub trait Sealed {
     fn shared(&self) -> &Arc<Shared>;
+
+    fn around(shared: Shared) -> Self
+    where
+        Self: Sized;
 }
 
 /// Moves vectors and matrices between a rank's local unknowns and the rows that it owns.
 ///
-/// Plans are immutable, and cheap to clone. Each has a communicator of its own.
+/// Plans are immutable, and cheap to clone. Each has a communicator of its own, which its
+/// [updates](Self::update) share.
 ///
 /// Applying a plan adds no collective to agree on errors. A rank that passes a slice of the wrong
-/// length, or whose wrapped function fails, sends NaN and then returns its error.
+/// length, or whose wrapped function fails, sends NaN and then returns its error. With
+/// [checking](Comm::is_checking), all ranks return it.
 pub trait Plan: Sealed + Send + Sync {
     /// The plan's own duplicate of the communicator.
     fn comm(&self) -> &Comm {
@@ -43,7 +49,7 @@ pub trait Plan: Sealed + Send + Sync {
 
     /// The length of the local vector, with ghosts and fixed unknowns.
     fn local_len(&self) -> usize {
-        self.shared().local_len
+        self.shared().vectors.local_len
     }
 
     /// The number of unknowns at every node, if only whole nodes are fixed. Otherwise 1.
@@ -79,19 +85,44 @@ pub trait Plan: Sealed + Send + Sync {
 
     /// Sets each owned row to the sum of what all ranks hold for it. Collective.
     fn reverse_add(&self, local: &[f64], owned: &mut [f64]) -> Result<()> {
-        self.shared().reverse_add(local, owned, |_| {})
+        self.shared().reverse_add(local, owned, |_| Ok(()))
     }
 
     /// Sets each owned row to the local value of the rank that owns it in the layout. It undoes
     /// [`scatter_forward`](Self::scatter_forward), and serves for initial guesses. Collective.
+    ///
+    /// Of tied unknowns, the one with the lowest natural id gives the value. A row that its owner
+    /// does not hold takes it from the lowest rank that does, and is 0 if none does.
     fn take_owned(&self, local: &[f64], owned: &mut [f64]) -> Result<()> {
         self.shared().take_owned(local, owned)
     }
 
     /// Sets the matrix `values` to the sum of all ranks' `entries`, which are in the order of the
-    /// `sprs` matrix that the pattern came from. Collective.
+    /// pattern's single entries. Collective.
     fn reverse_add_matrix(&self, entries: &[f64], values: &mut [f64]) -> Result<()> {
         self.shared().reverse_add_matrix(entries, values)
+    }
+
+    /// A plan of the same kind and with the same owned rows, for other ghosts and couplings. Owned
+    /// vectors, and a solver that works on them, stay valid. Collective.
+    ///
+    /// The layout comes from [`Layout::with_ghosts`]. One that would change the owned range is an
+    /// error. This plan is left as it is.
+    fn update(&self, layout: &Layout, pattern: Option<&Pattern>) -> Result<Self>
+    where
+        Self: Sized,
+    {
+        self.shared()
+            .update(Some(layout), pattern)
+            .map(Self::around)
+    }
+
+    /// Like [`update`](Self::update), for the same local vector. Collective.
+    fn with_pattern(&self, pattern: &Pattern) -> Result<Self>
+    where
+        Self: Sized,
+    {
+        self.shared().update(None, Some(pattern)).map(Self::around)
     }
 
     /// This plan, under the type that can be either.
@@ -124,7 +155,7 @@ pub trait Plan: Sealed + Send + Sync {
         move |argument, owned| {
             local.fill(0.0);
             match Error::catch(plan.comm.rank(), || function(argument, &mut local)) {
-                Ok(()) => plan.reverse_add(&local, owned, |_| {}),
+                Ok(()) => plan.reverse_add(&local, owned, |_| Ok(())),
                 fault => plan.spoil_reverse_add(fault),
             }
         }
@@ -141,7 +172,7 @@ pub trait Plan: Sealed + Send + Sync {
         F: FnMut(&A, &mut [f64]) -> Result<()>,
     {
         let plan = Arc::clone(self.shared());
-        let mut entries = vec![0.0; plan.sparsity().map_or(0, Sparsity::entry_count)];
+        let mut entries = vec![0.0; plan.sparsity().map_or(0, |sparsity| sparsity.entry_count)];
         move |argument, values| {
             plan.sparsity()?;
             entries.fill(0.0);
@@ -171,6 +202,10 @@ impl AnyPlan {
 impl Sealed for AnyPlan {
     fn shared(&self) -> &Arc<Shared> {
         &self.0
+    }
+
+    fn around(shared: Shared) -> Self {
+        Self(Arc::new(shared))
     }
 }
 

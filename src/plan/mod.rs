@@ -4,6 +4,14 @@
 //! coupled. From the two, an [`ExchangePlan`] or an [`AllreducePlan`] works out every message and
 //! every position once. Both implement [`Plan`], so changing plan is one line.
 //!
+//! | To | Use |
+//! |---|---|
+//! | run a kernel of one element at a time | [`ElementLoop`] |
+//! | run a kernel on batches, with scratch space or SIMD | [`ElementMap`] |
+//! | keep a loop of your own, and overlap it with messages | [`Ghosted`] |
+//! | get a Jacobian with no tangent | [`Colouring`] |
+//! | fetch or set values in the order of their ids | [`NaturalOrder`] |
+//!
 //! Three kinds of array appear throughout:
 //!
 //! | Array | Length | Holds |
@@ -31,23 +39,34 @@
 
 mod allreduce;
 mod check;
+mod colouring;
+mod element_loop;
 mod element_map;
 mod elements;
 mod exchange;
+mod ghosted;
 mod incidence;
 mod interface;
 mod layout;
+mod natural_order;
 mod numbering;
 mod pattern;
+mod placement;
+mod route;
 mod shared;
 mod spans;
 mod sparsity;
+mod update;
 
-pub use allreduce::AllreducePlan;
+pub use allreduce::{AllreducePlan, GivenRows};
+pub use colouring::Colouring;
+pub use element_loop::{Element, ElementLoop};
 pub use element_map::{Batch, ElementMap, MatrixSink, VectorSink};
 pub use elements::Elements;
 pub use exchange::ExchangePlan;
+pub use ghosted::{Fresh, Ghosted, Sending, Sum, Updating};
 pub use interface::{AnyPlan, Plan, PlanKind};
-pub use layout::{FieldLayout, Layout, LayoutBuilder};
+pub use layout::{FieldLayout, Layout, LayoutBuilder, NaturalId};
+pub use natural_order::NaturalOrder;
 pub use pattern::Pattern;
 pub use sparsity::{RowBlock, Sparsity};

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 
 use super::check;
 use crate::Result;
@@ -15,7 +15,7 @@ use crate::comm::{Comm, Op, Segment};
 /// In place of a row or a block, for an unknown that has none.
 pub(super) const ABSENT: u32 = u32::MAX;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Numbering {
     pub global_size: u64,
     pub owned: Range<u64>,
@@ -44,6 +44,52 @@ pub(super) struct GhostBlock {
     pub owner: usize,
 }
 
+/// All that a rank needs to know to make a row one of its ghosts.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Place {
+    index: u64,
+    /// The row's position in its block.
+    offset: u32,
+    /// That block's width, or 0 for an unknown that is fixed.
+    width: u32,
+    pub owner: u64,
+}
+
+impl Place {
+    pub const FIXED: Self = Self {
+        index: 0,
+        offset: 0,
+        width: 0,
+        owner: 0,
+    };
+
+    /// Of a row that `blocks` holds.
+    pub fn new(blocks: &Blocks, row: u32, index: u64, owner: usize) -> Self {
+        let block = blocks.find(row);
+        Self {
+            index,
+            offset: row - blocks.starts[block],
+            width: blocks.width(block),
+            owner: owner as u64,
+        }
+    }
+
+    pub fn index(&self) -> Option<u64> {
+        (self.width > 0).then_some(self.index)
+    }
+
+    /// Its block, if that is a ghost on this rank.
+    pub fn ghost_block(&self, rank: usize) -> Option<GhostBlock> {
+        let block = GhostBlock {
+            start: self.index()? - u64::from(self.offset),
+            width: self.width,
+            owner: self.owner as usize,
+        };
+        (block.owner != rank).then_some(block)
+    }
+}
+
 impl Numbering {
     /// `globals` gives each local unknown's global index, which is owned or in a ghost block.
     /// Collective.
@@ -63,12 +109,8 @@ impl Numbering {
                 .chain(ghost_blocks.iter().map(|block| block.width))
         };
         comm.agree(check::fits_local("rows", widths().map(u64::from).sum()))?;
-        let mut starts = vec![0];
-        starts.extend(widths().scan(0, |end, width| {
-            *end += width;
-            Some(*end)
-        }));
-        let owned_len = starts[owned_widths.len()];
+        let blocks = Blocks::new(widths(), owned_widths.len());
+        let owned_len = blocks.starts[blocks.owned];
         let owned = first_owned..first_owned + u64::from(owned_len);
 
         let (mut ghosts, mut owners) = (Vec::new(), Vec::new());
@@ -97,10 +139,7 @@ impl Numbering {
             global_size: comm.all_reduce_value(u64::from(owned_len), Op::Sum)?,
             owned,
             row_of,
-            blocks: Blocks {
-                starts,
-                owned: owned_widths.len(),
-            },
+            blocks,
             block_size: if narrowest == widest {
                 widest as usize
             } else {
@@ -127,13 +166,19 @@ impl Numbering {
         }
     }
 
-    /// The compact row of each local unknown that has one.
-    pub fn rows(&self) -> impl Iterator<Item = (usize, u32)> {
-        self.row_of
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|&(_, row)| row != ABSENT)
+    /// Where a compact row, which may be absent, lies in the whole system. `rank` is this rank.
+    pub fn place(&self, row: u32, rank: usize) -> Place {
+        if row == ABSENT {
+            return Place::FIXED;
+        }
+        let ghost = (row as usize).checked_sub(self.owned_len());
+        let owner = ghost.map_or(rank, |ghost| self.owner_of_ghost(ghost));
+        Place::new(&self.blocks, row, self.global(row), owner)
+    }
+
+    pub fn owned_widths(&self) -> Vec<u32> {
+        let blocks = 0..self.blocks.owned;
+        blocks.map(|block| self.blocks.width(block)).collect()
     }
 
     /// The global index of each local unknown.
@@ -144,7 +189,7 @@ impl Numbering {
     }
 
     /// The rank that owns a ghost, given its position among the ghosts.
-    pub fn owner_of_ghost(&self, ghost: usize) -> usize {
+    fn owner_of_ghost(&self, ghost: usize) -> usize {
         self.owners[self
             .owners
             .partition_point(|owner| owner.range.end <= ghost)]
@@ -181,21 +226,39 @@ impl Numbering {
             .collect())
     }
 
-    /// For each ghost, what its owner answers for that row. Collective.
-    pub fn ask_owners<T: Pod>(&self, comm: &Comm, answer: impl Fn(u32) -> T) -> Result<Vec<T>> {
-        let questions = self.notify_owners(comm, |_| true)?;
-        let answers = questions
-            .into_iter()
-            .map(|(rank, rows)| (rank, rows.into_iter().map(&answer).collect()));
-        Ok(comm
-            .sparse_exchange(answers)?
-            .into_iter()
-            .flat_map(|(_, answers)| answers)
-            .collect())
+    /// For each ghost, what its owner answers for that row. Lower ranks ask first. Collective.
+    pub fn ask_owners<T: Pod>(
+        &self,
+        comm: &Comm,
+        mut answer: impl FnMut(u32) -> T,
+    ) -> Result<Vec<T>> {
+        let questions = self
+            .ghosts_with_owners()
+            .map(|(ghost, owner)| (owner, ghost));
+        comm.ask(questions, |global| {
+            answer((global - self.owned.start) as u32)
+        })
+    }
+
+    pub fn ghosts_with_owners(&self) -> impl Iterator<Item = (u64, usize)> {
+        self.owners.iter().flat_map(|owner| {
+            let ghosts = self.ghosts[owner.range.clone()].iter();
+            ghosts.map(|&ghost| (ghost, owner.rank))
+        })
     }
 }
 
 impl Blocks {
+    pub fn new(widths: impl Iterator<Item = u32>, owned: usize) -> Self {
+        let mut starts = Vec::with_capacity(widths.size_hint().0 + 1);
+        starts.push(0);
+        starts.extend(widths.scan(0, |end, width| {
+            *end += width;
+            Some(*end)
+        }));
+        Self { starts, owned }
+    }
+
     /// One block for each row.
     pub fn scalar(numbering: &Numbering) -> Self {
         Self {

@@ -1,85 +1,154 @@
-//! Maps between two arrays, stored as runs so that applying one is mostly `memcpy`.
+//! Maps between two arrays: long runs for `memcpy`, and lists for what is scattered.
 
-#[derive(Clone, Copy, Debug)]
-struct Span {
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Run {
     left: usize,
     right: usize,
     len: usize,
 }
 
-/// Pairs of positions in a left and a right array. They are applied in the order given.
+/// Pairs of positions in a left and a right array. They are always applied in the same order.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Spans(Vec<Span>);
+pub(super) struct Spans {
+    runs: Vec<Run>,
+    /// Runs of three, as the nodes of a solid are.
+    triples: Vec<[u32; 2]>,
+    singles: Vec<[u32; 2]>,
+    /// How long the two arrays must be.
+    ends: [usize; 2],
+}
 
-impl Spans {
+/// Joins pairs into runs.
+#[derive(Default)]
+pub(super) struct SpansBuilder {
+    spans: Spans,
+    open: Run,
+}
+
+impl SpansBuilder {
+    /// Below this length a loop or a call to `memcpy` costs more than it saves.
+    const SHORTEST_RUN: usize = 8;
+
+    #[inline]
     pub fn push(&mut self, left: usize, right: usize, len: usize) {
-        match self.0.last_mut() {
-            Some(last) if last.left + last.len == left && last.right + last.len == right => {
-                last.len += len
-            }
-            _ if len == 0 => {}
-            _ => self.0.push(Span { left, right, len }),
+        let open = &mut self.open;
+        if (open.left + open.len, open.right + open.len) == (left, right) {
+            open.len += len;
+        } else if len > 0 {
+            self.close();
+            self.open = Run { left, right, len };
         }
     }
 
-    pub fn single(left: usize, right: usize, len: usize) -> Self {
-        Self(vec![Span { left, right, len }])
+    fn close(&mut self) {
+        let (run @ Run { left, right, len }, spans) = (self.open, &mut self.spans);
+        spans.ends = [
+            spans.ends[0].max(left + len),
+            spans.ends[1].max(right + len),
+        ];
+        let pair = |offset: usize| [(left + offset) as u32, (right + offset) as u32];
+        if len >= Self::SHORTEST_RUN || left.max(right) + len > u32::MAX as usize {
+            spans.runs.push(run);
+        } else if len.is_multiple_of(3) {
+            spans.triples.extend((0..len).step_by(3).map(pair));
+        } else {
+            spans.singles.extend((0..len).map(pair));
+        }
+    }
+
+    pub fn finish(mut self) -> Spans {
+        self.close();
+        self.spans.runs.shrink_to_fit();
+        self.spans.triples.shrink_to_fit();
+        self.spans.singles.shrink_to_fit();
+        self.spans
+    }
+}
+
+impl Spans {
+    /// From runs of (left, right, length).
+    pub fn of_runs(runs: impl IntoIterator<Item = [usize; 3]>) -> Self {
+        let mut builder = SpansBuilder::default();
+        for [left, right, len] in runs {
+            builder.push(left, right, len);
+        }
+        builder.finish()
+    }
+
+    /// From runs of (right, length) that follow one another on the left, and their total length.
+    pub fn packing(runs: impl IntoIterator<Item = [usize; 2]>) -> (Self, usize) {
+        let mut end = 0;
+        let spans = Self::of_runs(runs.into_iter().map(|[right, len]| {
+            end += len;
+            [end - len, right, len]
+        }));
+        (spans, end)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends == [0, 0]
+    }
+
+    /// The right side, if it is one long run.
+    pub fn contiguous_right(&self) -> Option<Range<usize>> {
+        match (&*self.runs, &*self.triples, &*self.singles) {
+            ([run], [], []) => Some(run.right..run.right + run.len),
+            _ => None,
+        }
+    }
+
+    /// Calls `apply` with the left position, the right one and the length of each run.
+    #[inline(always)]
+    pub fn for_each(&self, mut apply: impl FnMut(usize, usize, usize)) {
+        for run in &self.runs {
+            apply(run.left, run.right, run.len);
+        }
+        for &[left, right] in &self.triples {
+            apply(left as usize, right as usize, 3);
+        }
+        for &[left, right] in &self.singles {
+            apply(left as usize, right as usize, 1);
+        }
     }
 
     pub fn copy_left(&self, left: &mut [f64], right: &[f64]) {
-        for span in &self.0 {
-            copy(
-                &mut left[span.left..][..span.len],
-                &right[span.right..][..span.len],
-            );
-        }
+        assert!(self.ends[0] <= left.len() && self.ends[1] <= right.len());
+        let (left, right) = (left.as_mut_ptr(), right.as_ptr());
+        // SAFETY: no run reaches past `ends`, and the arrays are distinct.
+        self.for_each(|l, r, len| unsafe {
+            left.add(l).copy_from_nonoverlapping(right.add(r), len)
+        });
     }
 
     pub fn copy_right(&self, left: &[f64], right: &mut [f64]) {
-        for span in &self.0 {
-            copy(
-                &mut right[span.right..][..span.len],
-                &left[span.left..][..span.len],
-            );
-        }
+        assert!(self.ends[0] <= left.len() && self.ends[1] <= right.len());
+        let (left, right) = (left.as_ptr(), right.as_mut_ptr());
+        // SAFETY: no run reaches past `ends`, and the arrays are distinct.
+        self.for_each(|l, r, len| unsafe {
+            right.add(r).copy_from_nonoverlapping(left.add(l), len)
+        });
     }
 
     pub fn add_right(&self, left: &[f64], right: &mut [f64]) {
-        for span in &self.0 {
-            for (sum, value) in right[span.right..][..span.len]
-                .iter_mut()
-                .zip(&left[span.left..])
-            {
-                *sum += value;
+        assert!(self.ends[0] <= left.len() && self.ends[1] <= right.len());
+        self.for_each(|l, r, len| {
+            // SAFETY: no run reaches past `ends`.
+            let (terms, sums) = unsafe {
+                (
+                    left.get_unchecked(l..l + len),
+                    right.get_unchecked_mut(r..r + len),
+                )
+            };
+            for (sum, term) in sums.iter_mut().zip(terms) {
+                *sum += term;
             }
-        }
+        });
     }
 
-    pub fn zero_left(&self, left: &mut [f64]) {
-        self.0
-            .iter()
-            .for_each(|span| left[span.left..][..span.len].fill(0.0));
-    }
-}
-
-#[inline]
-fn copy(target: &mut [f64], source: &[f64]) {
-    // A call to `memcpy` costs more than moving one node.
-    match (target, source) {
-        ([a], &[x]) => *a = x,
-        ([a, b], &[x, y]) => (*a, *b) = (x, y),
-        ([a, b, c], &[x, y, z]) => (*a, *b, *c) = (x, y, z),
-        (target, source) => target.copy_from_slice(source),
-    }
-}
-
-impl FromIterator<(usize, usize)> for Spans {
-    fn from_iter<I: IntoIterator<Item = (usize, usize)>>(pairs: I) -> Self {
-        let mut spans = Self::default();
-        pairs
-            .into_iter()
-            .for_each(|(left, right)| spans.push(left, right, 1));
-        spans.0.shrink_to_fit();
-        spans
+    /// Zeroes the positions on the left.
+    pub fn zero(&self, left: &mut [f64]) {
+        self.for_each(|l, _, len| left[l..l + len].fill(0.0));
     }
 }

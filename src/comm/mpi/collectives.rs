@@ -1,13 +1,13 @@
 //! Hands each collective to MPI's own, past the 32-bit limit too.
 
 use std::ffi::{c_int, c_void};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use mpi::ffi::{self, MPI_Datatype, MPI_Op};
 
 use super::Handle;
 use super::datatypes::{Resource, address, wire_type};
-use super::session::check;
+use super::session::{Family, check, family};
 use super::tickets::Launch;
 use crate::Result;
 use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach};
@@ -15,22 +15,13 @@ use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach};
 /// `MPI_IN_PLACE` is a macro, and so not among the bindings. For an MPI whose value is not known,
 /// the input is copied instead.
 pub(super) fn in_place_marker() -> Option<*mut c_void> {
-    static MARKER: OnceLock<Option<usize>> = OnceLock::new();
-    let marker = MARKER.get_or_init(|| {
-        let library = mpi::environment::library_version().unwrap_or_default();
-        let has_integer_handles = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
-        match has_integer_handles {
-            false if library.starts_with("Open MPI") => Some(1),
-            true if ["MPICH", "MVAPICH", "Intel(R) MPI"]
-                .iter()
-                .any(|name| library.contains(name)) =>
-            {
-                Some(usize::MAX)
-            }
-            _ => None,
-        }
-    });
-    marker.map(std::ptr::without_provenance_mut)
+    let has_integer_handles = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
+    let marker = match (family(), has_integer_handles) {
+        (Family::OpenMpi, false) => 1,
+        (Family::Mpich, true) => usize::MAX,
+        _ => return None,
+    };
+    Some(std::ptr::without_provenance_mut(marker))
 }
 
 /// Makes the blocking call or starts the non-blocking one, as the launch asks.
@@ -91,16 +82,10 @@ pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Laun
         } => {
             let reduction @ (kind, op) = launch.reduction(receive.kind, operator);
             if (1..=limit).contains(&send.buffer.count) {
-                let counts = launch.keep(
-                    send.ranges
-                        .list
-                        .iter()
-                        .map(|range| range.len() as c_int)
-                        .collect(),
-                );
+                let [counts, _] = narrow(launch, &send.ranges, 1);
                 // Some MPIs refuse a null output, even of no elements.
                 let output = if receive.count == 0 {
-                    launch.keep(vec![0_u128]).cast()
+                    std::ptr::dangling_mut::<u128>().cast()
                 } else {
                     address(*receive)
                 };
@@ -111,7 +96,7 @@ pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Laun
                     MPI_Ireduce_scatter,
                     address(send.buffer),
                     output,
-                    counts,
+                    counts.as_ptr(),
                     kind,
                     op
                 );
@@ -227,21 +212,7 @@ pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Laun
                 // SAFETY: the caller's promise.
                 unsafe { exchange(handle, launch, &send, receive) }?;
             } else if units > 0 {
-                let narrow = |value: fn(&std::ops::Range<usize>) -> usize| {
-                    ranges
-                        .list
-                        .iter()
-                        .map(|range| (value(range) * units_each) as c_int)
-                        .collect()
-                };
-                let [counts, starts] = ranges
-                    .narrow
-                    .get_or_init(|| [narrow(ExactSizeIterator::len), narrow(|range| range.start)]);
-                if !launch.is_blocking {
-                    launch
-                        .resources
-                        .push(Resource::Memory(Box::new(Arc::clone(ranges))));
-                }
+                let [counts, starts] = narrow(launch, ranges, units_each);
                 let (count, output) = (counts[handle.rank], address(receive.buffer));
                 either!(
                     launch,
@@ -264,6 +235,27 @@ pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Laun
         }
     }
     Ok(())
+}
+
+/// Counts and starts as MPI takes them, which last until the launch has completed.
+fn narrow<'a>(
+    launch: &mut Launch,
+    ranges: &'a Arc<Ranges>,
+    units_each: usize,
+) -> &'a [Vec<c_int>; 2] {
+    if !launch.is_blocking {
+        let owner = Box::new(Arc::clone(ranges));
+        launch.resources.push(Resource::Memory(owner));
+    }
+    let list = |value: fn(&std::ops::Range<usize>) -> usize| {
+        let ranges = ranges.list.iter();
+        ranges
+            .map(|range| (value(range) * units_each) as c_int)
+            .collect()
+    };
+    ranges
+        .narrow
+        .get_or_init(|| [list(ExactSizeIterator::len), list(|range| range.start)])
 }
 
 /// One call for each run of `count_limit` elements. MPI's operators take no derived types.
@@ -338,6 +330,12 @@ unsafe fn exchange(
     send: &Pieces,
     receive: &Pieces,
 ) -> Result<()> {
+    if handle.size == 1 {
+        // MPICH would send itself a message, which a pending receive of any tag can take.
+        // SAFETY: the caller's promise.
+        unsafe { receive.piece(0).write(send.piece(0).bytes()) };
+        return Ok(());
+    }
     let mut side = |pieces: &Pieces| -> Result<_> {
         let (mut counts, mut offsets, mut kinds) = (
             vec![0; handle.size],

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use mpi::ffi::{self, MPI_Datatype, MPI_Op};
 
-use super::session::{check, check_callable};
+use super::session::{Family, check, check_callable, family};
 use super::tickets::Launch;
 use crate::Result;
 use crate::comm::Op;
@@ -128,10 +128,7 @@ pub(super) fn address(buffer: Buffer) -> *mut c_void {
 /// Open MPI's single-copy transfers write all of a message that is too long into a contiguous
 /// buffer, past its end, and only then report the error.
 pub(super) fn overruns_short_buffers() -> bool {
-    static IS_OPEN_MPI: LazyLock<bool> = LazyLock::new(|| {
-        mpi::environment::library_version().is_ok_and(|name| name.starts_with("Open MPI"))
-    });
-    *IS_OPEN_MPI
+    family() == Family::OpenMpi
 }
 
 /// # Safety

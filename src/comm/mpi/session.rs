@@ -138,3 +138,26 @@ impl Drop for Session {
         OURS.store(false, Ordering::Release);
     }
 }
+
+/// MPI libraries that share constants and faults.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Family {
+    OpenMpi,
+    Mpich,
+    Unknown,
+}
+
+pub(super) fn family() -> Family {
+    static FAMILY: std::sync::LazyLock<Family> = std::sync::LazyLock::new(|| {
+        let library = mpi::environment::library_version().unwrap_or_default();
+        let mpich_names = ["MPICH", "MVAPICH", "Intel(R) MPI"];
+        if library.starts_with("Open MPI") {
+            Family::OpenMpi
+        } else if mpich_names.iter().any(|name| library.contains(name)) {
+            Family::Mpich
+        } else {
+            Family::Unknown
+        }
+    });
+    *FAMILY
+}

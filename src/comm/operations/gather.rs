@@ -101,16 +101,7 @@ impl Comm {
         ranges: &Arc<Ranges>,
     ) -> Result<()> {
         if self.is_checking() {
-            return self
-                .all_gather(piece, whole)
-                .counts(
-                    ranges
-                        .list
-                        .iter()
-                        .map(ExactSizeIterator::len)
-                        .collect::<Vec<_>>(),
-                )
-                .run();
+            return self.all_gather(piece, whole).counts(ranges.counts()).run();
         }
         check_length("list of counts", self.size(), ranges.list.len())?;
         check_length("input", ranges.list[self.rank()].len(), piece.len())?;

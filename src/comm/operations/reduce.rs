@@ -1,9 +1,11 @@
 //! Reduce, all-reduce, the scans and reduce-scatter.
 
+use std::sync::Arc;
+
 use super::cut::{Cut, Use, check_shape};
 use super::{Everywhere, Rooted, Scattered, gives_both_buffers};
 use crate::Result;
-use crate::comm::backend::{Buffer, Collective, Reach};
+use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach};
 use crate::comm::call::sealed::Prepare;
 use crate::comm::call::{Preparation, Transfer};
 use crate::comm::operator::Operator;
@@ -73,6 +75,35 @@ impl Comm {
         receive: R,
     ) -> Call<'_, Reduce<S, R, Scattered>> {
         self.reduction(send, receive, Scattered(Cut::default()))
+    }
+
+    /// A summing reduce-scatter that allocates nothing, for consecutive ranges that are used again
+    /// and again. Collective.
+    pub(crate) fn sum_ranges(
+        &self,
+        whole: &[f64],
+        piece: &mut [f64],
+        ranges: &Arc<Ranges>,
+    ) -> Result<()> {
+        if self.is_checking() {
+            return self
+                .reduce_scatter(whole, piece)
+                .counts(ranges.counts())
+                .run();
+        }
+        check_length("list of counts", self.size(), ranges.list.len())?;
+        check_length("input", ranges.end(), whole.len())?;
+        check_length("output", ranges.of(self.rank()).len(), piece.len())?;
+        let call = Collective::ReduceScatter {
+            send: Pieces {
+                buffer: Buffer::source(whole),
+                ranges: Arc::clone(ranges),
+            },
+            receive: Buffer::target(piece),
+            operator: Operator::builtin::<f64>(Op::Sum)?,
+        };
+        // SAFETY: both slices are borrowed for the whole call, and the pieces tile the input.
+        unsafe { self.backend.collective(call, None) }
     }
 
     fn reduction<S, R, V>(&self, send: S, receive: R, variant: V) -> Call<'_, Reduce<S, R, V>> {

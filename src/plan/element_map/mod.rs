@@ -8,6 +8,7 @@ pub use sinks::{MatrixSink, VectorSink};
 
 use std::sync::Arc;
 
+use super::placement::Placement;
 use super::shared::Shared;
 use super::{Elements, Plan, Sparsity};
 use crate::{Error, Result};
@@ -27,7 +28,7 @@ use sinks::Target;
 /// since the pool's threads may be waiting for it.
 #[derive(Debug)]
 pub struct ElementMap {
-    plan: Arc<Shared>,
+    pub(super) plan: Arc<Shared>,
     /// The block row of each local unknown.
     block_of: Vec<u32>,
     sets: Vec<SetPositions>,
@@ -117,24 +118,40 @@ impl ElementMap {
             })
         };
         local.fill(0.0);
-        if let fault @ Err(_) = self
-            .plan
-            .check_vectors(local, owned)
-            .and_then(|()| run(Phase::Ghosts, local, workers))
-        {
+        let checked = self.plan.check_local(local);
+        if let fault @ Err(_) = checked.and_then(|()| run(Phase::Ghosts, local, workers)) {
             return self.plan.spoil_reverse_add(fault);
         }
-        let mut rest = Ok(());
-        self.plan.reverse_add(local, owned, |local| {
-            rest = run(Phase::Rest, local, workers)
-        })?;
-        rest
+        self.plan
+            .reverse_add(local, owned, |local| run(Phase::Rest, local, workers))
     }
 
     /// Sets the matrix `values` to the sum of all ranks' element matrices. Collective.
     pub fn assemble_matrix<W: Send>(
         &mut self,
         values: &mut [f64],
+        workers: &mut [W],
+        kernel: impl Fn(&mut W, Batch<'_>, &mut MatrixSink<'_>) + Sync,
+    ) -> Result<()> {
+        self.assemble(values, None, workers, kernel)
+    }
+
+    /// Like [`assemble_matrix`](Self::assemble_matrix), and adds values for the pattern's single
+    /// entries too, such as its [extra couplings](super::Pattern::with_couplings). Collective.
+    pub fn assemble_matrix_with_entries<W: Send>(
+        &mut self,
+        values: &mut [f64],
+        entries: &[f64],
+        workers: &mut [W],
+        kernel: impl Fn(&mut W, Batch<'_>, &mut MatrixSink<'_>) + Sync,
+    ) -> Result<()> {
+        self.assemble(values, Some(entries), workers, kernel)
+    }
+
+    fn assemble<W: Send>(
+        &mut self,
+        values: &mut [f64],
+        entries: Option<&[f64]>,
         workers: &mut [W],
         kernel: impl Fn(&mut W, Batch<'_>, &mut MatrixSink<'_>) + Sync,
     ) -> Result<()> {
@@ -153,16 +170,22 @@ impl ElementMap {
             })
         };
         let first = self.plan.check_values(values).and_then(|()| {
+            entries.map_or(Ok(()), |entries| self.plan.check_entries(entries))?;
             self.zero_untouched_rows(sparsity, values);
             run(Phase::Ghosts, values, workers)
         });
         if first.is_err() {
             return self.plan.spoil_matrix(first);
         }
-        let mut rest = Ok(());
-        self.plan
-            .reduce_ghost_rows(values, |values| rest = run(Phase::Rest, values, workers))?;
-        rest
+        let Placement { owned, ghosts, .. } = &sparsity.entries;
+        if let Some(entries) = entries {
+            ghosts.add(entries, &mut values[sparsity.owned_nnz()..]);
+        }
+        self.plan.reduce_ghost_rows(values, |values| {
+            run(Phase::Rest, values, workers)?;
+            entries.inspect(|entries| owned.add(entries, values));
+            Ok(())
+        })
     }
 
     /// The other rows are zeroed just before their first use, while they are in cache anyway.

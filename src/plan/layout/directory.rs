@@ -3,38 +3,51 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Result;
-use crate::comm::{Comm, Op};
+use crate::comm::{Comm, Lists, Op, map_lists};
 use crate::error::PlanError;
-
-/// The name of one field's node on all ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Key {
-    pub field: u64,
-    pub id: u64,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Claim {
     Mine,
     Indifferent,
     NotMine,
+    /// The rank does not hold the node, or has already said that it does.
+    Asking,
 }
 
+/// What a rank says about one field's node.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Entry {
+pub(super) struct Entry {
     id: u64,
     field: u32,
     claim: u32,
 }
 
-/// A key's owner, and in the lowest bit whether another rank holds it too.
+impl Entry {
+    pub fn new(field: usize, id: u64, claim: Claim) -> Self {
+        Self {
+            id,
+            field: field as u32,
+            claim: claim as u32,
+        }
+    }
+
+    fn is(&self, claim: Claim) -> bool {
+        self.claim == claim as u32
+    }
+}
+
+/// A node's owner, and in the lowest bit whether another rank holds it too.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(transparent)]
 pub(super) struct Verdict(u32);
 
 impl Verdict {
+    pub fn new(owner: usize, is_shared: bool) -> Self {
+        Self((owner as u32) << 1 | u32::from(is_shared))
+    }
+
     pub fn owner(self) -> usize {
         (self.0 >> 1) as usize
     }
@@ -44,97 +57,114 @@ impl Verdict {
     }
 }
 
-/// Collective.
-pub(super) fn find_owners(comm: &Comm, nodes: &[(Key, Claim)]) -> Result<Vec<Verdict>> {
+/// One of `count` places, evenly spread whatever the keys.
+fn scatter(key: u64, multiplier: u64, count: usize) -> usize {
+    ((u128::from(key.wrapping_mul(multiplier)) * count as u128) >> 64) as usize
+}
+
+/// A verdict for each entry. Collective.
+pub(super) fn find_owners(
+    comm: &Comm,
+    entries: impl Iterator<Item = Entry> + Clone,
+) -> Result<Vec<Verdict>> {
     // Runs of ids share a clerk, so that a rank writes to hundreds of them and not to all ranks,
     // while each clerk still gets enough runs for the load to even out.
-    let mean = comm.all_reduce_value(nodes.len(), Op::Sum)? / comm.size();
+    let mean = comm.all_reduce_value(entries.clone().count(), Op::Sum)? / comm.size();
     let run_bits = (mean / 256).max(1).ilog2();
-    let clerk = |node: usize| {
-        let scattered = (nodes[node].0.id >> run_bits).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        ((u128::from(scattered) * comm.size() as u128) >> 64) as usize
-    };
-    let mut order: Vec<_> = (0..nodes.len()).collect();
-    order.sort_by_key(|&node| clerk(node));
-    let entry = |&node: &usize| {
-        let (Key { field, id }, claim) = nodes[node];
-        Entry {
-            id,
-            field: field as u32,
-            claim: claim as u32,
-        }
-    };
-    let outgoing = (order.chunk_by(|&a, &b| clerk(a) == clerk(b)))
-        .map(|group| (clerk(group[0]), group.iter().map(entry).collect()));
-    let replies = comm.agree(decide(&comm.sparse_exchange(outgoing)?))?;
-    let mut verdicts = vec![Verdict::default(); nodes.len()];
-    for (node, verdict) in order.into_iter().zip(
-        comm.sparse_exchange(replies)?
-            .into_iter()
-            .flat_map(|(_, list)| list),
-    ) {
-        verdicts[node] = verdict;
-    }
-    Ok(verdicts)
+    let clerk = |id: u64| scatter(id >> run_bits, 0x9E37_79B9_7F4A_7C15, comm.size());
+    let questions = entries.map(|entry| (clerk(entry.id), entry));
+    comm.ask_together(questions, |lists| comm.agree(decide(&lists)))
+}
+
+/// An entry at its clerk, with the list that it came in and its position there.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Filed {
+    entry: Entry,
+    list: u32,
+    position: u32,
 }
 
 /// Answers each rank's entries in the order they came. The lists are by ascending rank.
-fn decide(lists: &[(usize, Vec<Entry>)]) -> Result<Vec<(usize, Vec<Verdict>)>> {
-    let mut holders = Vec::with_capacity(lists.iter().map(|(_, entries)| entries.len()).sum());
-    for (list, (_, entries)) in lists.iter().enumerate() {
-        holders.extend(
-            entries
-                .iter()
-                .enumerate()
-                .map(|(at, entry)| ((entry.field, entry.id), list as u32, at as u32)),
-        );
-    }
-    holders.sort_unstable_by_key(|&((field, id), list, _)| {
-        (u128::from(field) << 96) | (u128::from(id) << 32) | u128::from(list)
-    });
-    let mut replies: Vec<_> = lists
-        .iter()
-        .map(|(rank, entries)| (*rank, vec![Verdict::default(); entries.len()]))
-        .collect();
-    for holders in holders.chunk_by(|a, b| a.0 == b.0) {
-        let (id, rank) = (holders[0].0.1, |list: u32| lists[list as usize].0);
-        if let Some(twice) = holders.windows(2).find(|pair| pair[0].1 == pair[1].1) {
-            return Err(PlanError::RepeatedId {
-                id,
-                rank: rank(twice[0].1),
-            }
-            .into());
-        }
-        let claiming = |claim: Claim| {
-            let claims = move |&&(_, list, at): &&(_, u32, u32)| {
-                lists[list as usize].1[at as usize].claim == claim as u32
-            };
-            holders
-                .iter()
-                .filter(claims)
-                .map(|&(_, list, _)| rank(list))
-        };
-        let mut claimants = claiming(Claim::Mine);
-        let owner = match (claimants.next(), claimants.next()) {
-            (Some(first), Some(second)) => {
-                return Err(PlanError::OwnedTwice {
-                    id,
-                    ranks: [first, second],
-                }
-                .into());
-            }
-            (Some(owner), None) => owner,
-            _ => claiming(Claim::Indifferent)
-                .next()
-                .ok_or(PlanError::Unowned {
-                    id,
-                    holder: rank(holders[0].1),
-                })?,
-        };
-        for &(_, list, at) in holders {
-            replies[list as usize].1[at as usize] =
-                Verdict((owner as u32) << 1 | u32::from(holders.len() > 1));
+fn decide(lists: &Lists<Entry>) -> Result<Lists<Verdict>> {
+    let mut replies = map_lists(lists, |_| Verdict::default());
+    let filed = file(lists);
+    for holders in filed.chunk_by(|a, b| (a.entry.field, a.entry.id) == (b.entry.field, b.entry.id))
+    {
+        let verdict = judge(holders, |holder| lists[holder.list as usize].0)?;
+        for holder in holders {
+            replies[holder.list as usize].1[holder.position as usize] = verdict;
         }
     }
     Ok(replies)
+}
+
+/// Brings each node's entries together, by ascending rank. Sorting only within drawers that fit
+/// the cache keeps the time linear.
+fn file(lists: &Lists<Entry>) -> Vec<Filed> {
+    let total: usize = lists.iter().map(|(_, entries)| entries.len()).sum();
+    let drawer_count = total / 8192 + 1;
+    let drawer = |entry: &Entry| scatter(entry.id >> 10, 0xD6E8_FEB8_6659_FD93, drawer_count);
+    let mut next = vec![0; drawer_count + 1];
+    for entry in lists.iter().flat_map(|(_, entries)| entries) {
+        next[drawer(entry) + 1] += 1;
+    }
+    (1..next.len()).for_each(|drawer| next[drawer] += next[drawer - 1]);
+    let (starts, mut filed) = (next.clone(), bytemuck::zeroed_vec::<Filed>(total));
+    for ((_, entries), list) in lists.iter().zip(0..) {
+        for (&entry, position) in entries.iter().zip(0..) {
+            let next = &mut next[drawer(&entry)];
+            filed[*next] = Filed {
+                entry,
+                list,
+                position,
+            };
+            *next += 1;
+        }
+    }
+    for bounds in starts.windows(2) {
+        filed[bounds[0]..bounds[1]].sort_by_key(|filed| (filed.entry.field, filed.entry.id));
+    }
+    filed
+}
+
+fn judge(entries: &[Filed], rank: impl Fn(&Filed) -> usize) -> Result<Verdict, PlanError> {
+    let Entry { id, field, .. } = entries[0].entry;
+    let holders = || {
+        entries
+            .iter()
+            .filter(|filed| !filed.entry.is(Claim::Asking))
+    };
+    let first = holders().next().ok_or_else(|| PlanError::UnknownId {
+        id,
+        field: field as usize,
+        rank: rank(&entries[0]),
+    })?;
+    if let Some((twice, _)) = holders()
+        .zip(holders().skip(1))
+        .find(|(a, b)| a.list == b.list)
+    {
+        let rank = rank(twice);
+        return Err(PlanError::RepeatedId { id, rank });
+    }
+    let claiming = |claim| {
+        holders()
+            .filter(move |filed| filed.entry.is(claim))
+            .map(&rank)
+    };
+    let mut claimants = claiming(Claim::Mine);
+    let owner = match (claimants.next(), claimants.next()) {
+        (Some(first), Some(second)) => {
+            let ranks = [first, second];
+            return Err(PlanError::OwnedTwice { id, ranks });
+        }
+        (Some(owner), None) => owner,
+        _ => claiming(Claim::Indifferent)
+            .next()
+            .ok_or_else(|| PlanError::Unowned {
+                id,
+                holder: rank(first),
+            })?,
+    };
+    Ok(Verdict::new(owner, entries.len() > 1))
 }

@@ -1,17 +1,19 @@
 //! Taking fixed unknowns out of the global system.
 
-use super::Layout;
+use std::sync::Arc;
+
+use super::names::Names;
+use super::{FieldLayout, Layout};
 use crate::Result;
 use crate::plan::check;
-use crate::plan::numbering::{ABSENT, GhostBlock, Numbering};
-
-const FIXED: u64 = u64::MAX;
+use crate::plan::numbering::{ABSENT, Numbering};
 
 impl Layout {
     /// The same local vector, with these local unknowns fixed and the rest numbered again.
     ///
-    /// An unknown that any rank fixes is fixed on all. It keeps its place in the local vector,
-    /// reads as 0 in a forward scatter, and adds to no row or column. Collective.
+    /// An unknown that any rank fixes is fixed on all, and so are those tied to it. It keeps its
+    /// place in the local vector, reads as 0 in a forward scatter, and adds to no row or column.
+    /// Collective.
     pub fn with_fixed(&self, unknowns: &[u32]) -> Result<Self> {
         let (comm, old) = (&self.comm, &*self.numbering);
         comm.agree(check::indices(
@@ -21,70 +23,49 @@ impl Layout {
             self.local_len(),
         ))?;
         let mut is_fixed = vec![false; old.row_count()];
-        for row in unknowns
-            .iter()
-            .map(|&unknown| old.row_of[unknown as usize])
-            .filter(|&row| row != ABSENT)
-        {
+        let rows = unknowns.iter().map(|&unknown| old.row_of[unknown as usize]);
+        for row in rows.filter(|&row| row != ABSENT) {
             is_fixed[row as usize] = true;
         }
         let owned_len = old.owned_len();
-        for (_, rows) in old.notify_owners(comm, |ghost| is_fixed[owned_len + ghost])? {
-            rows.into_iter()
-                .for_each(|row| is_fixed[row as usize] = true);
+        let notices = old.notify_owners(comm, |ghost| is_fixed[owned_len + ghost])?;
+        for row in notices.into_iter().flat_map(|(_, rows)| rows) {
+            is_fixed[row as usize] = true;
         }
+        self.renumber(&is_fixed[..owned_len], &[])
+    }
 
-        let free_count = is_fixed[..owned_len]
-            .iter()
-            .filter(|fixed| !**fixed)
-            .count();
-        let first_owned = comm.offset(free_count as u64)?;
-        let mut numbers = first_owned..;
-        let mut new_index: Vec<_> = is_fixed[..owned_len]
-            .iter()
-            .map(|&fixed| {
-                if fixed {
-                    FIXED
-                } else {
-                    numbers.next().unwrap_or(FIXED)
-                }
-            })
-            .collect();
-        new_index.extend(old.ask_owners(comm, |row| new_index[row as usize])?);
-
-        let (mut owned_widths, mut ghost_blocks) = (Vec::new(), Vec::new());
-        for block in 0..old.blocks.len() {
-            let rows = old.blocks.rows(block);
-            let mut free = rows
-                .clone()
-                .map(|row| new_index[row as usize])
-                .filter(|&index| index != FIXED);
-            let Some(start) = free.next() else { continue };
-            let width = 1 + free.count() as u32;
-            match (rows.start as usize).checked_sub(owned_len) {
-                Some(ghost) => ghost_blocks.push(GhostBlock {
-                    start,
-                    width,
-                    owner: old.owner_of_ghost(ghost),
-                }),
-                None => owned_widths.push(width),
+    /// The same rows, with the fixed unknowns dropped from the local vector, for kernels that work
+    /// on free unknowns alone. Each field becomes a list of nodes of one component.
+    #[must_use]
+    pub fn without_fixed(&self) -> Self {
+        let row_of = &self.numbering.row_of;
+        let is_free = |&local: &usize| row_of[local] != ABSENT;
+        let free = || (0..row_of.len()).filter(is_free);
+        let mut end = 0;
+        let fields = self.fields.iter().map(|field| {
+            let nodes = field.range().filter(is_free).count();
+            end += nodes;
+            FieldLayout {
+                first: end - nodes,
+                components: 1,
+                nodes,
+                ..*field
             }
-        }
-        let globals = old.row_of.iter().map(|&row| {
-            new_index
-                .get(row as usize)
-                .copied()
-                .filter(|&index| index != FIXED)
         });
-        let mut numbering =
-            Numbering::new(comm, first_owned, &owned_widths, ghost_blocks, globals)?;
-        // Rollers on every node leave blocks of one width that are not the same components.
-        if numbering.block_size != old.block_size {
-            numbering.block_size = 1;
+        let position = |local| self.names.position(local).map_or(ABSENT, |at| at as u32);
+        Self {
+            comm: self.comm.clone(),
+            fields: fields.collect(),
+            names: Arc::new(Names {
+                parts: self.names.parts.clone(),
+                positions: Some(free().map(position).collect()),
+            }),
+            numbering: Arc::new(Numbering {
+                row_of: free().map(|local| row_of[local]).collect(),
+                ..(*self.numbering).clone()
+            }),
+            is_primary: free().map(|local| self.is_primary[local]).collect(),
         }
-        Ok(Self {
-            numbering: numbering.into(),
-            ..self.clone()
-        })
     }
 }

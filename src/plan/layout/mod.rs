@@ -3,15 +3,24 @@
 mod builder;
 mod directory;
 mod fixed;
+mod hand_made;
+mod lookup;
+mod names;
+mod renumber;
+mod ties;
 
 pub use builder::LayoutBuilder;
+pub use names::NaturalId;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::check;
 use super::numbering::{ABSENT, Numbering};
 use crate::Result;
 use crate::comm::Comm;
+use crate::error::PlanError;
+use names::{NamedNodes, Names};
 
 /// A rank's unknowns, in the order of its local vector, with their global numbers.
 ///
@@ -22,18 +31,35 @@ use crate::comm::Comm;
 pub struct Layout {
     comm: Comm,
     fields: Arc<[FieldLayout]>,
+    names: Arc<Names>,
     pub(super) numbering: Arc<Numbering>,
+    /// Whether each local unknown is the one, on all ranks, that speaks for its row.
+    pub(super) is_primary: Arc<[bool]>,
 }
 
 /// Where one field lies in the local vector: node after node, each with all its components.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FieldLayout {
+    /// Among the layout's fields.
+    position: usize,
     pub(super) first: usize,
     pub(super) components: usize,
     pub(super) nodes: usize,
 }
 
 impl FieldLayout {
+    fn after(earlier: &[Self], components: usize, nodes: usize) -> Result<Self> {
+        let first = earlier.last().map_or(0, |last| last.range().end);
+        let end = first.saturating_add(components.saturating_mul(nodes));
+        check::fits_local("unknowns", end.max(components) as u64)?;
+        Ok(Self {
+            position: earlier.len(),
+            first,
+            components,
+            nodes,
+        })
+    }
+
     /// The field's part of the local vector.
     pub fn range(&self) -> Range<usize> {
         self.first..self.first + self.nodes * self.components
@@ -106,11 +132,23 @@ impl Layout {
 
     /// The global index and the owner of each ghost, by ascending index.
     pub fn ghosts(&self) -> impl Iterator<Item = (u64, usize)> {
-        let Numbering { ghosts, owners, .. } = &*self.numbering;
-        owners.iter().flat_map(|owner| {
-            ghosts[owner.range.clone()]
-                .iter()
-                .map(|&ghost| (ghost, owner.rank))
-        })
+        self.numbering.ghosts_with_owners()
+    }
+
+    /// The name of a local unknown, unless it is out of range or absent from a hand-made map.
+    pub fn natural_id(&self, local: u32) -> Option<NaturalId> {
+        self.names.of(local as usize)
+    }
+
+    /// The nodes of a field that is this layout's, and the same on all ranks. Collective.
+    pub(super) fn agreed_part(&self, field: FieldLayout) -> Result<&NamedNodes> {
+        let is_own = self.fields.get(field.position) == Some(&field);
+        let part = self.names.parts.get(field.position).filter(|_| is_own);
+        let rank = self.comm.rank();
+        let part = self
+            .comm
+            .agree(part.ok_or(PlanError::ForeignField { rank }.into()))?;
+        check::same_everywhere(&self.comm, "the field", part.field)?;
+        Ok(part)
     }
 }

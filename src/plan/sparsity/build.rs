@@ -7,10 +7,11 @@ use bytemuck::{Pod, Zeroable};
 use super::graph::LocalGraph;
 use super::{FarBlock, RowPlace, Sparsity};
 use crate::Result;
-use crate::comm::{Comm, Op, Segment};
+use crate::comm::{Comm, Lists, Segment};
 use crate::plan::Pattern;
 use crate::plan::incidence::Buckets;
 use crate::plan::numbering::{ABSENT, Blocks, Numbering};
+use crate::plan::placement::Placement;
 
 /// One block of a ghost row, in global indices. A row's blocks travel together, in storage order.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -23,12 +24,9 @@ struct Coupling {
     side: u32,
 }
 
-/// Where the values of one neighbour's ghost rows belong here: runs of (position, length), in the
+/// Where the values of each neighbour's ghost rows belong here: runs of (position, length), in the
 /// order in which the neighbour stores them.
-pub(in crate::plan) struct Incoming {
-    pub rank: usize,
-    pub runs: Vec<[usize; 2]>,
-}
+type Incoming = Lists<[usize; 2]>;
 
 impl Sparsity {
     /// Collective.
@@ -36,11 +34,10 @@ impl Sparsity {
         comm: &Comm,
         numbering: &Arc<Numbering>,
         pattern: &Pattern,
-    ) -> Result<(Self, Vec<Incoming>)> {
+    ) -> Result<(Self, Incoming)> {
         comm.agree(pattern.check(comm, numbering.row_of.len()))?;
-        // Single entries need not fill whole blocks, and the owned pattern is exactly their union.
-        let by_entry = comm.all_reduce_value(pattern.entries.len(), Op::Max)? > 0;
-        let blocks = if by_entry {
+        // A matrix need not fill whole blocks, and the owned pattern is exactly the ranks' union.
+        let blocks = if comm.any(pattern.is_matrix())? {
             Blocks::scalar(numbering)
         } else {
             numbering.blocks.clone()
@@ -52,13 +49,10 @@ impl Sparsity {
         let mut sparsity = Self::with_columns(numbering, blocks, &received);
         sparsity.merge_rows(graph, &received);
         sparsity.place_rows();
-        sparsity.place_pattern_entries(pattern, &block_of);
         let mut offset_of = vec![0; sparsity.column_count()];
+        sparsity.place_entries(&pattern.entries, &block_of, &mut offset_of);
         let incoming = (received.iter())
-            .map(|(rank, couplings)| Incoming {
-                rank: *rank,
-                runs: sparsity.runs_of(couplings, &mut offset_of),
-            })
+            .map(|(rank, couplings)| (*rank, sparsity.runs_of(couplings, &mut offset_of)))
             .collect();
         Ok((sparsity, incoming))
     }
@@ -114,7 +108,8 @@ impl Sparsity {
             columns: Vec::new(),
             rows: Vec::new(),
             ends: [0; 3],
-            entry_positions: Vec::new(),
+            entries: Placement::default(),
+            entry_count: 0,
         }
     }
 
@@ -186,23 +181,35 @@ impl Sparsity {
         }
     }
 
-    /// With single entries all blocks are scalar, so an offset is a position in the column list.
-    fn place_pattern_entries(&mut self, pattern: &Pattern, block_of: &[u32]) {
-        let position = |&(row, column): &(u32, u32)| {
-            let (row, column) = (block_of[row as usize], block_of[column as usize]);
-            if row == ABSENT || column == ABSENT {
-                return usize::MAX;
-            }
-            let (column, RowPlace { start, stride }) =
-                (self.column_of(column), self.rows[row as usize]);
-            let index = self
-                .row_columns(row as usize)
-                .partition_point(|&other| other < column);
-            index
-                .checked_sub(stride[0] as usize)
-                .map_or(start[0] + index, |far| start[1] + far)
+    /// Goes row by row, so that a column's offset is looked up and never searched.
+    fn place_entries(&mut self, entries: &[(u32, u32)], block_of: &[u32], offset_of: &mut [u32]) {
+        const NOWHERE: usize = usize::MAX;
+        let rows = entries.iter().map(|&(row, _)| block_of[row as usize]);
+        let by_row = Buckets::new(self.blocks.len(), rows.zip(0..));
+        let within = |unknown: u32, block: usize| {
+            self.numbering.row_of[unknown as usize] - self.blocks.starts[block]
         };
-        self.entry_positions = pattern.entries.iter().map(position).collect();
+        let mut positions = vec![NOWHERE; entries.len()];
+        for block in (0..self.blocks.len()).filter(|&block| !by_row.get(block).is_empty()) {
+            self.offsets(block)
+                .for_each(|(column, offset)| offset_of[column as usize] = offset);
+            for &entry in by_row.get(block) {
+                let (row, unknown) = entries[entry as usize];
+                let other = block_of[unknown as usize];
+                if other != ABSENT {
+                    let column = self.column_of(other);
+                    let offset = offset_of[column as usize] + within(unknown, other as usize);
+                    positions[entry as usize] =
+                        self.position(block, within(row, block), self.side(column), offset);
+                }
+            }
+        }
+        let positions = positions
+            .into_iter()
+            .map(|at| (at != NOWHERE).then_some(at));
+        let owned = self.owned_nnz();
+        self.entries = Placement::new(positions, owned, self.value_count() - owned);
+        self.entry_count = entries.len();
     }
 
     fn runs_of(&self, couplings: &[Coupling], offset_of: &mut [u32]) -> Vec<[usize; 2]> {
@@ -211,14 +218,11 @@ impl Sparsity {
             let block = self.find_column(couplings[0].row) as usize;
             self.offsets(block)
                 .for_each(|(column, offset)| offset_of[column as usize] = offset);
-            let RowPlace { start, stride } = self.rows[block];
-            for row in 0..self.blocks.width(block) as usize {
+            for row in 0..self.blocks.width(block) {
                 for coupling in couplings {
                     let column = self.find_column(coupling.column);
-                    let side = self.side(column);
-                    let position = start[side]
-                        + row * stride[side] as usize
-                        + offset_of[column as usize] as usize;
+                    let offset = offset_of[column as usize];
+                    let position = self.position(block, row, self.side(column), offset);
                     match runs.last_mut() {
                         Some([first, len]) if *first + *len == position => {
                             *len += coupling.width as usize

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use sprs::CsMat;
 
 use super::numbering::{Blocks, Numbering};
+use super::placement::Placement;
 use crate::Result;
 use crate::error::PlanError;
-
-pub(super) use build::Incoming;
 
 /// The layout of a rank's matrix values.
 ///
@@ -34,8 +33,9 @@ pub struct Sparsity {
     pub(super) rows: Vec<RowPlace>,
     /// The ends of the three parts of the value array.
     ends: [usize; 3],
-    /// The position of each single entry of the pattern, or `usize::MAX` for a fixed one.
-    entry_positions: Vec<usize>,
+    /// Where the values of the pattern's single entries go, and how many there are.
+    pub(super) entries: Placement,
+    pub(super) entry_count: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,18 +121,11 @@ impl Sparsity {
         )
     }
 
-    /// Sets `values` from the values of the pattern's single entries.
-    pub(super) fn place_entries(&self, entries: &[f64], values: &mut [f64]) {
-        values.fill(0.0);
-        for (&position, entry) in self.entry_positions.iter().zip(entries) {
-            if let Some(value) = values.get_mut(position) {
-                *value += entry;
-            }
-        }
-    }
-
-    pub(super) fn entry_count(&self) -> usize {
-        self.entry_positions.len()
+    /// The position of a value. The column is given by its block's `offset` in the row.
+    #[inline]
+    pub(super) fn position(&self, block: usize, row: u32, side: usize, offset: u32) -> usize {
+        let RowPlace { start, stride } = &self.rows[block];
+        start[side] + row as usize * stride[side] as usize + offset as usize
     }
 
     /// The positions of a block row's values on one side.

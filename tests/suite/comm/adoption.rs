@@ -20,15 +20,17 @@ fn adopt_a_half(world: &SimpleCommunicator) -> Comm {
 
     // The caller's message is sent first, but is not ours to receive.
     let (previous, next) = ring(&ours);
-    theirs.process_at_rank(next as i32).send(&1_i64);
-    let _send = ours.send(vec![2_i64], next).start().unwrap();
-    let mut buffer = [0_i64];
-    ours.receive(&mut buffer[..]).run().unwrap();
-    assert_eq!(buffer, [2]);
-    assert_eq!(
-        theirs.process_at_rank(previous as i32).receive::<i64>().0,
-        1
-    );
+    mpi::request::scope(|scope| {
+        let sent = theirs
+            .process_at_rank(next as i32)
+            .immediate_send(scope, &1_i64);
+        let _send = ours.send(vec![2_i64], next).start().unwrap();
+        let mut buffer = [0_i64];
+        ours.receive(&mut buffer[..]).run().unwrap();
+        let (message, _) = theirs.process_at_rank(previous as i32).receive::<i64>();
+        sent.wait();
+        assert_eq!((buffer, message), ([2], 1));
+    });
 
     drop(Comm::adopt(&theirs).unwrap());
     theirs.barrier();

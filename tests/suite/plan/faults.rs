@@ -88,12 +88,12 @@ fn bad_patterns_give_one_error_on_all_ranks() {
 #[test]
 fn a_rank_with_a_bad_argument_still_sends() {
     on_both(&[2], |comm| {
-        let rank = comm.rank();
+        let (rank, comm) = (comm.rank(), &comm.with_checking(false).unwrap());
         for kind in PLANS {
             let (plan, mut owned) = (AnyPlan::new(kind, &two_nodes(comm), None).unwrap(), [0.0]);
             let result = plan.reverse_add(&[1.0; 3][..2 + rank], &mut owned);
             match rank {
-                0 => assert!(result.is_ok() && owned[0].is_nan()),
+                0 if !comm.is_checking() => assert!(result.is_ok() && owned[0].is_nan()),
                 _ => assert!(matches!(
                     cause(result),
                     PlanError::Length {

@@ -1,0 +1,116 @@
+//! Finding unknowns by name, wherever they are, and making them ghosts.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::directory::{self, Claim, Entry};
+use super::names::NamedNodes;
+use super::{FieldLayout, Layout, NaturalId};
+use crate::Result;
+use crate::comm::map_lists;
+use crate::plan::check;
+use crate::plan::numbering::{Numbering, Place};
+
+impl Layout {
+    /// The same rows, with more of a field's nodes at the end of the local vector. They are given
+    /// by id, and may be on any rank. Returns where they lie, too. Collective.
+    ///
+    /// Earlier local indices, fields and elements stay valid, and [`Plan::update`] accepts the new
+    /// layout. A node that this rank already holds gets a second copy, so the caller need not tell
+    /// near nodes from far ones. To drop ghosts, start again from the layout without them.
+    ///
+    /// [`Plan::update`]: crate::plan::Plan::update
+    pub fn with_ghosts(&self, field: FieldLayout, node_ids: &[u64]) -> Result<(Self, FieldLayout)> {
+        let (comm, old) = (&self.comm, &*self.numbering);
+        let part = NamedNodes {
+            ids: node_ids.into(),
+            ..self.agreed_part(field)?.clone()
+        };
+        let added = comm.agree(FieldLayout::after(
+            &self.fields,
+            part.components,
+            node_ids.len(),
+        ))?;
+        let names: Vec<_> = node_ids
+            .iter()
+            .flat_map(|&node| part.names_at(node))
+            .collect();
+        let places = self.look_up(&names)?;
+
+        let held = old.blocks.starts[old.blocks.owned..old.blocks.len()].iter();
+        let ghosts = held
+            .map(|&row| old.place(row, comm.rank()))
+            .chain(places.iter().copied());
+        let ghosts = ghosts
+            .filter_map(|place| place.ghost_block(comm.rank()))
+            .collect();
+        let globals = old.globals().chain(places.iter().map(Place::index));
+        let mut numbering =
+            Numbering::new(comm, old.owned.start, &old.owned_widths(), ghosts, globals)?;
+        numbering.block_size = old.block_size;
+
+        let mut names = (*self.names).clone();
+        let first = names.len() as u32;
+        if let Some(positions) = &mut names.positions {
+            positions.extend((first..).take(places.len()));
+        }
+        names.parts.push(part);
+        let copies = std::iter::repeat_n(false, places.len());
+        let layout = Self {
+            comm: comm.clone(),
+            fields: self.fields.iter().copied().chain([added]).collect(),
+            names: Arc::new(names),
+            numbering: numbering.into(),
+            is_primary: self.is_primary.iter().copied().chain(copies).collect(),
+        };
+        Ok((layout, added))
+    }
+
+    /// The row of each named unknown. Collective.
+    pub(super) fn look_up(&self, names: &[NaturalId]) -> Result<Vec<Place>> {
+        let comm = &self.comm;
+        comm.agree(names.iter().try_for_each(|name| self.check_name(name)))?;
+        if !comm.any(!names.is_empty())? {
+            return Ok(Vec::new());
+        }
+        let asked = names
+            .iter()
+            .map(|name| Entry::new(name.field, name.node, Claim::Asking));
+        let held = self.original_parts().flat_map(|part| {
+            let ids = part.ids.iter();
+            ids.map(|&id| Entry::new(part.field, id, Claim::Indifferent))
+        });
+        let holders = directory::find_owners(comm, asked.chain(held))?;
+        let questions = holders
+            .iter()
+            .zip(names)
+            .map(|(holder, name)| (holder.owner(), name.packed()));
+        comm.ask_together(questions, |lists| {
+            // An unknown that has been dropped is not found, and so stays fixed.
+            let asked = lists.iter().flat_map(|(_, names)| names);
+            let mut places: FxHashMap<_, _> = asked.map(|&name| (name, Place::FIXED)).collect();
+            if !places.is_empty() {
+                for (local, &row) in self.numbering.row_of.iter().enumerate() {
+                    let name = self.names.of(local);
+                    if let Some(place) = name.and_then(|name| places.get_mut(&name.packed())) {
+                        *place = self.numbering.place(row, comm.rank());
+                    }
+                }
+            }
+            Ok(map_lists(&lists, |name| places[&name]))
+        })
+    }
+
+    fn original_parts(&self) -> impl Iterator<Item = &NamedNodes> + Clone {
+        let parts = self.names.parts.iter().enumerate();
+        parts.filter_map(|(position, part)| (part.field == position).then_some(part))
+    }
+
+    fn check_name(&self, name: &NaturalId) -> Result<()> {
+        let field_count = self.original_parts().count() as u64;
+        check::index(&self.comm, "field", name.field as u64, field_count)?;
+        let components = self.names.parts[name.field].components as u64;
+        check::index(&self.comm, "component", name.component as u64, components)
+    }
+}
