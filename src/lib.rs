@@ -31,3 +31,7 @@ pub use runtime::{Runtime, World, init, run};
 #[cfg(doctest)]
 #[doc = include_str!("../docs/collectives.md")]
 struct CollectivesManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/plans.md")]
+struct PlansManual;

@@ -82,6 +82,82 @@ fn p2_matrix_rows_reach_their_owners_sorted() {
     });
 }
 
+fn map_of(layout: &Layout) -> Vec<u64> {
+    layout.local_to_global().map(Option::unwrap).collect()
+}
+
+#[test]
+fn p3_nodal_shared_and_rank_local_fields_are_numbered_in_local_order() {
+    on_both(&[2], |comm| {
+        let (rank, ids) = (comm.rank(), [[0, 1], [1, 0]][comm.rank()]);
+        let builder = Layout::builder(comm, &ids).owned(&[true, false]);
+        let layout = builder.field(2).shared(1).rank_local(1).build().unwrap();
+        assert_eq!(
+            (layout.global_size(), layout.owned_range()),
+            (7, [0..4, 4..7][rank].clone())
+        );
+        assert_eq!(
+            map_of(&layout),
+            [[0, 1, 4, 5, 2, 3], [4, 5, 0, 1, 2, 6]][rank]
+        );
+        let flags = [0, 1, 2, 3, 4, 5].map(|local| u8::from(layout.is_owned(local)));
+        assert_eq!(flags, [[1, 1, 0, 0, 1, 1], [1, 1, 0, 0, 0, 1]][rank]);
+
+        let (plan, mut local) = (ExchangePlan::new(&layout, None).unwrap(), [0.0; 6]);
+        let mut owned: Vec<_> = plan.owned_range().map(|row| row as f64).collect();
+        plan.scatter_forward(&owned, &mut local).unwrap();
+        assert_eq!(local.map(|row| row as u64)[..], map_of(&layout));
+        plan.reverse_add(&[1.0; 6], &mut owned).unwrap();
+        assert_eq!(owned, [&[2.0, 2.0, 2.0, 1.0][..], &[2.0, 2.0, 1.0]][rank]);
+    });
+}
+
+#[test]
+fn p4_fixed_unknowns_are_dropped_and_a_rank_owns_no_row() {
+    on_both(&[2], |comm| {
+        let rank = comm.rank();
+        let layout = two_nodes(comm)
+            .with_fixed(&[rank as u32])
+            .unwrap()
+            .without_fixed();
+        assert_eq!(map_of(&layout), [0]);
+        assert_eq!(layout.natural_id(0).unwrap().node, 1);
+        let plan = ExchangePlan::new(&layout, None).unwrap();
+        assert_eq!(
+            (plan.global_size(), plan.owned_range()),
+            (1, [0..0, 0..1][rank].clone())
+        );
+        let (mut owned, mut local) = (vec![7.0; rank], [0.0]);
+        plan.scatter_forward(&owned, &mut local).unwrap();
+        assert_eq!(local, [7.0]);
+        plan.reverse_add(&[1.0 + rank as f64], &mut owned).unwrap();
+        assert_eq!(owned, vec![3.0; rank]);
+    });
+}
+
+#[test]
+fn p5_a_field_covers_some_nodes_and_neighbours_are_one_way() {
+    on_both(&[2], |comm| {
+        let (rank, ids) = (comm.rank(), [[0, 1], [1, 2]][comm.rank()]);
+        let (flags, subset) = ([true, rank == 1], [rank as u32]);
+        let builder = Layout::builder(comm, &ids).owned(&flags);
+        let layout = builder.field(1).field_on(1, &subset).build().unwrap();
+        assert_eq!(
+            (layout.global_size(), layout.owned_range()),
+            (5, [0..2, 2..5][rank].clone())
+        );
+        assert_eq!(map_of(&layout), [[0, 2, 1], [2, 3, 4]][rank]);
+        assert_eq!(layout.ghosts().count(), 1 - rank);
+
+        let (plan, mut local) = (ExchangePlan::new(&layout, None).unwrap(), [0.0; 3]);
+        let mut owned: Vec<_> = plan.owned_range().map(|row| 10.0 * row as f64).collect();
+        plan.scatter_forward(&owned, &mut local).unwrap();
+        assert_eq!(local, [[0.0, 20.0, 10.0], [20.0, 30.0, 40.0]][rank]);
+        plan.reverse_add(&local, &mut owned).unwrap();
+        assert_eq!(owned, [&[0.0, 10.0][..], &[40.0, 30.0, 40.0]][rank]);
+    });
+}
+
 #[test]
 fn a_node_fixed_on_one_rank_is_fixed_on_all() {
     on_both(&[2], |comm| {
@@ -122,6 +198,9 @@ fn p6_whole_vectors_are_summed_and_gathered() {
         let mut whole = [0.0; 6];
         plan.make_allgather()(&[[1.0; 3], [40.0; 3]][rank], &mut whole).unwrap();
         assert_eq!(whole, [1.0, 1.0, 1.0, 40.0, 40.0, 40.0]);
+
+        plan.all_reduce(&contribution, &mut whole).unwrap();
+        assert_eq!(whole, [0.0, 1.0, 2.25, 3.25, 4.0, 5.0]);
     });
 }
 
@@ -145,6 +224,35 @@ fn p7_whole_matrices_are_summed_on_block_rows() {
             CsMat::new((2, 5), vec![0, 1, 2], vec![3, 4], vec![2.0, 1.0]),
         ];
         assert_eq!(plan.owned_matrix(&values).unwrap(), expected[rank]);
+        let diagonal = vec![1.0, 1.0, 1.0, 2.0, 1.0];
+        let whole = CsMat::new((5, 5), (0..=5).collect(), (0..5).collect(), diagonal);
+        assert_eq!(plan.whole_matrix(&values), Ok(whole));
+    });
+}
+
+#[test]
+fn unsorted_global_columns_come_back_sorted_or_as_given() {
+    on_both(&[2], |comm| {
+        let (rank, pattern) = (
+            comm.rank(),
+            Pattern::from_csr(&[0, 2, 2, 5], &[2, 0, 2, 1, 2]),
+        );
+        let plan = AllreducePlan::replicated(comm, 3, None)
+            .unwrap()
+            .with_pattern(&pattern)
+            .unwrap();
+        let mut values = vec![f64::NAN; plan.sparsity().unwrap().value_count()];
+        plan.reverse_add_matrix(&[1.0, 2.0, 3.0, 4.0, 5.0], &mut values)
+            .unwrap();
+        let sorted = [
+            CsMat::new((2, 3), vec![0, 2, 2], vec![0, 2], vec![4.0, 2.0]),
+            CsMat::new((1, 3), vec![0, 2], vec![1, 2], vec![8.0, 16.0]),
+        ];
+        assert_eq!(plan.owned_matrix(&values).unwrap(), sorted[rank]);
+        let given = plan.owned_rows_as_given(&values).unwrap();
+        assert_eq!(given.pointers, [&[0, 2, 2][..], &[0, 3]][rank]);
+        assert_eq!(given.columns, [&[2, 0][..], &[2, 1, 2]][rank]);
+        assert_eq!(given.values, [&[2.0, 4.0][..], &[16.0, 8.0, 0.0]][rank]);
     });
 }
 

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod hyperelastic;
+mod own_elements;
 mod quickstart;
 
 use std::path::PathBuf;
