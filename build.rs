@@ -31,20 +31,26 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
     const CONSTANTS: &str = "PETSC_DEFAULT PETSC_STD(OUT|ERR) PETSC_VERSION_(MAJOR|MINOR)";
 
     const FUNCTIONS: &str = "
-        Petsc(Initialize|Finalize|PushErrorHandler|PopErrorHandler|ErrorMessage)
+        Petsc(Initialize|Initialized|Finalize|PushErrorHandler|PopErrorHandler|ErrorMessage|FreeA)
         PetscOptions(SetValue|ClearValue|FindPair|LeftGet|LeftRestore)
-        PetscObject(Compose|Destroy|Reference)
+        PetscObject(Compose|Destroy|Reference|RegisterDestroy|TypeCompare)
         PetscContainer(Create|SetPointer|SetUserDestroy|SetCtxDestroy)
         Vec(CreateSeqWithArray|CreateMPIWithArray|GetLocalSize|Norm|Dot|AXPY|Scale)
         Vec(Get|Restore)Array(Read)?
         Mat(CreateSeqAIJWithArrays|CreateMPIAIJWithSplitArrays|GetDiagonalBlock)
         Mat(SetBlockSize|SetOption|AssemblyBegin|AssemblyEnd|Mult|Norm)
         Mat(NullSpaceCreate|SetNearNullSpace|GetFactorAvailable|MumpsSetIcntl)
-        PC(SetType|GetFailedReason|GAMGSetUseSAEstEig)
+        Mat(CreateShell|ShellSetOperation|ShellGetContext|GetLocalSize)
+        Mat(ZeroEntries|GetRow|RestoreRow|SetValues)
+        IS(CreateGeneral|SetBlockSize|GetLocalSize|GetIndices|RestoreIndices)
+        PC(SetType|SetUp|GetFailedReason|GAMGSetUseSAEstEig|FieldSplitSetIS|FieldSplitGetSubKSP)
+        PCShell(SetContext|GetContext|SetSetUp|SetApply)
         PCFactor(SetMatSolverType|SetUpMatSolverType|GetMatrix)
         KSP(Create|SetOptionsPrefix|SetOperators|SetType|SetTolerances|SetFromOptions|Solve)
-        KSPGet(PC|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
-        SNES(Create|Solve|MonitorSet|ConvergedDefault|LineSearchSetTolerances)
+        KSPSetReusePreconditioner
+        KSPGet(PC|Operators|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
+        SNESVI(SetVariableBounds|GetInactiveSet)
+        SNES(Create|SetType|Solve|MonitorSet|ConvergedDefault|LineSearchSetTolerances)
         SNESSet(OptionsPrefix|Function|Jacobian|Tolerances|ConvergenceTest|FromOptions)
         SNESSet(FunctionDomainError|JacobianDomainError|CheckJacobianDomainError|ConvergedReason)
         SNESGet(KSP|LineSearch|Tolerances|ForceIteration|IterationNumber|LinearSolveIterations)

@@ -31,6 +31,9 @@ pub fn init() -> Result<World> {
 }
 
 /// How to start. A process starts once.
+///
+/// An MPI or a PETSc that the caller has started is used as it is, and left for the caller to end.
+/// Such a PETSc is not given the command line.
 #[derive(Clone, Debug, Default)]
 pub struct Runtime {
     threads: Option<usize>,

@@ -8,7 +8,10 @@ pub enum PetscError {
     #[error("PETSc needs MPI ranks, not threads: use the world from `halofem::run`")]
     NeedsMpi,
     /// PETSc has not started, has ended, or belongs to another thread.
-    #[error("PETSc is not running: use it inside `halofem::run`, on the thread that called that")]
+    #[error(
+        "PETSc is not running: use it inside `halofem::run`, or before the end of your own \
+         PETSc, on the thread that started it"
+    )]
     NotRunning,
     /// PETSc itself reported an error.
     #[error("PETSc: {message} (code {code}, in {function})")]
@@ -23,7 +26,7 @@ pub enum PetscError {
     /// A count does not fit this PETSc's integers.
     #[error(
         "{count} {what} are too many for this PETSc, whose limit is {limit}: \
-         use one built with 64-bit indices"
+         use one built with 64-bit indices (--with-64-bit-indices)"
     )]
     TooLarge {
         /// What was counted.

@@ -130,28 +130,36 @@ impl<T> Drop for SharedArray<T> {
 /// # Safety
 /// `object` must be a live PETSc object.
 pub unsafe fn keep_alive<T>(object: *mut T, memory: Rc<dyn Any>) -> Result<()> {
+    let (container, key) = (contain(memory)?, c"halofem memory".as_ptr());
+    // SAFETY: both are alive, and the object takes its own reference to the container.
+    check(unsafe { ffi::PetscObjectCompose(object.cast(), key, container.raw().cast()) })
+}
+
+/// Drops `value` when PETSc begins to end, while its objects can still be destroyed.
+pub fn drop_at_the_end(value: Rc<dyn Any>) -> Result<()> {
+    let container = ManuallyDrop::new(contain(value)?);
+    // SAFETY: the container is alive, and our reference to it passes to PETSc.
+    check(unsafe { ffi::PetscObjectRegisterDestroy(container.raw().cast()) })
+}
+
+fn contain(value: Rc<dyn Any>) -> Result<Handle<ffi::_p_PetscContainer>> {
     // SAFETY: the container owns the box from here on, and frees it through `release`.
     unsafe {
         let alone = ffi::communicator(mpi::ffi::RSMPI_COMM_SELF);
-        let owner = Box::into_raw(Box::new(memory));
-        let container = Handle::create(|new| ffi::PetscContainerCreate(alone, new))?;
-        let container = container.raw();
+        let owner = Box::into_raw(Box::new(value));
+        let handle = Handle::create(|new| ffi::PetscContainerCreate(alone, new))?;
+        let container = handle.raw();
         check(ffi::PetscContainerSetPointer(container, owner.cast()))?;
-        check(ffi::PetscObjectCompose(
-            object.cast(),
-            c"halofem memory".as_ptr(),
-            container.cast(),
-        ))?;
         #[cfg(petsc_has_ctx_destroy)]
         let code = ffi::PetscContainerSetCtxDestroy(container, Some(release_through));
         #[cfg(not(petsc_has_ctx_destroy))]
         let code = ffi::PetscContainerSetUserDestroy(container, Some(release));
-        check(code)
+        check(code).map(|()| handle)
     }
 }
 
 unsafe extern "C" fn release(owner: *mut c_void) -> ffi::PetscErrorCode {
-    // SAFETY: PETSc passes the box from `keep_alive`, once.
+    // SAFETY: PETSc passes the box from `contain`, once.
     drop(unsafe { Box::from_raw(owner.cast::<Rc<dyn Any>>()) });
     0
 }

@@ -1,11 +1,18 @@
 //! Linear solves.
 
+use std::rc::Rc;
+
+use super::callbacks::{Loan, Slot};
 use super::diagnosis::{LinearFailure, linear_reason};
 use super::ffi;
 use super::handle::{Handle, SolverHandle, destroy_retired};
-use super::mat::{Edition, Mat};
-use super::method::Method;
+use super::mat::{Mat, finish_assembly};
+use super::method::Usage;
+use super::raw::RawKsp;
 use super::session::check;
+use super::setup::Setup;
+use super::shell::{Shell, ShellCode};
+use super::split::Split;
 use super::vector::Vector;
 use crate::Result;
 use crate::error::PetscError;
@@ -33,13 +40,13 @@ pub struct LinearReport {
 pub struct Ksp {
     /// `None` after a failure, which may leave PETSc's solver in any state.
     engine: Option<Engine>,
-    method: Method,
-    matrix: Mat,
+    setup: Setup,
 }
 
 struct Engine {
     handle: SolverHandle<ffi::_p_KSP>,
-    edition: Edition,
+    operator: Handle<ffi::_p_Mat>,
+    slot: Rc<Slot>,
     b: Vector,
     x: Vector,
 }
@@ -52,28 +59,24 @@ impl Ksp {
 
     /// A solver that reads only options with a prefix: `-heat_pc_type` for `"heat_"`. Collective.
     pub fn with_prefix(matrix: Mat, prefix: &str) -> Result<Self> {
-        let mut method = matrix.rows().team.agree(Method::new(prefix))?;
-        let engine = Some(Engine::new(&matrix, &mut method)?);
-        Ok(Self {
-            engine,
-            method,
-            matrix,
-        })
+        let mut setup = Setup::new(matrix, prefix)?;
+        let engine = Some(Engine::new(&mut setup)?);
+        Ok(Self { engine, setup })
     }
 
     /// The matrix.
     pub fn matrix(&self) -> &Mat {
-        &self.matrix
+        &self.setup.matrix
     }
 
-    /// The matrix, to assemble new values.
+    /// The matrix, to assemble new values or to replace it by one with the same owned rows.
     pub fn matrix_mut(&mut self) -> &mut Mat {
-        &mut self.matrix
+        &mut self.setup.matrix
     }
 
     /// Whether the preconditioner is a complete factorisation.
     pub fn is_direct(&self) -> bool {
-        self.method.is_direct()
+        self.setup.method.is_direct()
     }
 
     /// Solves A x = b, where both slices hold this rank's rows. Collective.
@@ -81,9 +84,20 @@ impl Ksp {
     /// On failure `x` is unchanged and the solver can be used again. The entries of `x` are a first
     /// guess only with `-ksp_initial_guess_nonzero`.
     pub fn solve(&mut self, b: &[f64], x: &mut [f64]) -> Result<LinearReport> {
-        let team = &self.matrix.rows().team;
+        self.solve_shell(Shell::new(&mut ()), b, x)
+    }
+
+    /// Like [`solve`](Self::solve), with the shell's operator and preconditioner. Collective.
+    pub fn solve_shell<S>(
+        &mut self,
+        mut shell: Shell<'_, S>,
+        b: &[f64],
+        x: &mut [f64],
+    ) -> Result<LinearReport> {
+        let team = self.setup.rows.team.clone();
         team.agree(self.check_inputs(b, x))?;
-        if self.matrix.global_size() == 0 {
+        self.setup.use_parts(shell.parts())?;
+        if self.setup.rows.global == 0 {
             let reason = "CONVERGED_ATOL".into();
             return Ok(LinearReport {
                 iterations: 0,
@@ -92,21 +106,16 @@ impl Ksp {
             });
         }
         loop {
-            let mut engine = match self
-                .engine
-                .take()
-                .filter(|engine| engine.edition.is_current(&self.matrix))
-            {
-                Some(engine) => engine,
-                None => Engine::new(&self.matrix, &mut self.method)?,
-            };
-            let (report, failure) = team.call(|| engine.solve(b, x))?;
+            let mut engine = self.take_engine()?;
+            self.setup.check_operator()?;
+            engine.solve(Loan::new(&mut shell, &mut self.setup), b, x)?;
+            let (report, failure) = team.call(|| engine.conclude())?;
             let Some(failure) = failure else {
                 x.copy_from_slice(&engine.x);
                 self.engine = Some(engine);
                 return Ok(report);
             };
-            if !self.method.grow_workspace(&failure) {
+            if !self.setup.method.grow_workspace(&failure) {
                 // A direct method reports a norm of zero, whatever happened.
                 let measured = report.residual_norm > 0.0;
                 return team.agree(Err(PetscError::NotConverged {
@@ -125,50 +134,116 @@ impl Ksp {
         }
     }
 
+    /// Names the blocks for `-pc_type fieldsplit`. Each row must be in exactly one, unless there are
+    /// none. Collective.
+    pub fn set_splits(&mut self, splits: &[Split]) -> Result<()> {
+        self.setup.set_splits(splits)
+    }
+
+    /// Runs `hook` on PETSc's solver after the defaults and the options, now and on every solver
+    /// that replaces it. It may change any setting but the operators. Collective.
+    ///
+    /// A direct solver's type is `preonly`, so set the type along with an inexact preconditioner.
+    pub fn customise(
+        &mut self,
+        hook: impl FnMut(*mut RawKsp) -> Result<()> + 'static,
+    ) -> Result<()> {
+        self.setup.set_hook(hook);
+        self.as_raw().map(drop)
+    }
+
+    /// PETSc's solver, to query or view. Collective.
+    ///
+    /// It stays ours, and is valid until the next call that borrows this solver mutably. A failure or
+    /// a change of set-up brings a new one, so make settings through [`customise`](Self::customise).
+    pub fn as_raw(&mut self) -> Result<*mut RawKsp> {
+        let engine = self.take_engine()?;
+        Ok(self.engine.insert(engine).handle.raw().cast())
+    }
+
+    /// Collective.
+    fn take_engine(&mut self) -> Result<Engine> {
+        self.setup.refresh()?;
+        let current = self.engine.take().filter(|_| !self.setup.is_stale);
+        current.map_or_else(|| Engine::new(&mut self.setup), Ok)
+    }
+
     fn check_inputs(&self, b: &[f64], x: &[f64]) -> Result<()> {
-        let rows = self.matrix.rows();
+        let rows = &self.setup.rows;
         rows.check_length("right-hand side", b)?;
         rows.check_length("solution", x)?;
         rows.team.check_finite("right-hand side", b)?;
-        self.matrix.check_finite("matrix")
+        self.setup.matrix.check_finite("matrix")
     }
 }
 
 impl Engine {
     /// Collective.
-    fn new(matrix: &Mat, method: &mut Method) -> Result<Self> {
-        let rows = matrix.rows();
-        let team = &rows.team;
+    fn new(setup: &mut Setup) -> Result<Self> {
+        let (team, slot) = (setup.rows.team.clone(), Rc::default());
+        let usage = Usage {
+            parts: setup.parts,
+            rtol: DEFAULT_RTOL,
+            ..Usage::default()
+        };
         team.call(|| {
             destroy_retired(|other| team.matches(other));
+            let operator = setup.operator::<dyn ShellCode>(&slot)?;
             // SAFETY: the solver is alive from its creation, and has its prefix before its defaults.
             let handle = unsafe {
-                let handle =
-                    SolverHandle::new(Handle::create(|new| ffi::KSPCreate(team.raw(), new))?, team);
+                let handle = SolverHandle::new(
+                    Handle::create(|new| ffi::KSPCreate(team.raw(), new))?,
+                    &team,
+                );
                 let ksp = handle.raw();
-                check(ffi::KSPSetOptionsPrefix(ksp, method.prefix()))?;
-                method.set_defaults(ksp, matrix, DEFAULT_RTOL, false)?;
+                check(ffi::KSPSetOptionsPrefix(ksp, setup.method.prefix()))?;
+                check(ffi::KSPSetOperators(
+                    ksp,
+                    operator.raw(),
+                    setup.matrix.raw(),
+                ))?;
+                setup.method.set_defaults(ksp, &setup.matrix, usage)?;
                 check(ffi::KSPSetFromOptions(ksp))?;
-                method.finish(ksp)?;
+                setup.finish::<dyn ShellCode>(ksp.cast(), ksp, &slot)?;
                 handle
             };
             Ok(Self {
                 handle,
-                edition: matrix.edition()?,
-                b: Vector::zeros(rows)?,
-                x: Vector::zeros(rows)?,
+                operator,
+                slot,
+                b: Vector::zeros(&setup.rows)?,
+                x: Vector::zeros(&setup.rows)?,
             })
         })
     }
 
-    /// Leaves the solution in `self.x`. Collective.
-    fn solve(&mut self, b: &[f64], guess: &[f64]) -> Result<(LinearReport, Option<LinearFailure>)> {
+    /// Leaves the solution in `self.x`, and returns any error of PETSc's or of the caller's.
+    /// Collective.
+    fn solve(
+        &mut self,
+        mut loan: Loan<dyn ShellCode + '_>,
+        b: &[f64],
+        guess: &[f64],
+    ) -> Result<()> {
         self.b.copy_from_slice(b);
         self.x.copy_from_slice(guess);
+        // SAFETY: the solver is alive, the two vectors have its rows, and its callbacks expect the loan.
+        let solved = self.x.rows().team.call(|| unsafe {
+            // The operator may have changed since the last solve.
+            if loan.setup.parts.operator {
+                finish_assembly(self.operator.raw())?;
+            }
+            let (ksp, b, x) = (self.handle.raw(), self.b.raw()?, self.x.raw()?);
+            self.slot.lend(&mut loan, || ffi::KSPSolve(ksp, b, x))
+        });
+        loan.error.map_or(solved, Err)
+    }
+
+    /// Reads how the solve ended. Collective.
+    fn conclude(&self) -> Result<(LinearReport, Option<LinearFailure>)> {
         let (ksp, mut iterations, mut residual_norm) = (self.handle.raw(), 0, 0.0);
-        // SAFETY: the solver is alive, and the two vectors have its matrix's rows.
+        // SAFETY: the solver is alive.
         let (reason, mut failure) = unsafe {
-            check(ffi::KSPSolve(ksp, self.b.raw()?, self.x.raw()?))?;
             check(ffi::KSPGetIterationNumber(ksp, &mut iterations))?;
             check(ffi::KSPGetResidualNorm(ksp, &mut residual_norm))?;
             (
@@ -200,7 +275,7 @@ impl Engine {
 impl std::fmt::Debug for Ksp {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Ksp")
-            .field("matrix", &self.matrix)
+            .field("matrix", &self.setup.matrix)
             .field("direct", &self.is_direct())
             .finish()
     }

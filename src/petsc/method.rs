@@ -11,7 +11,9 @@ use super::ffi::{self, PetscInt};
 use super::mat::Mat;
 use super::options;
 use super::session::check;
+use super::shell::Parts;
 use crate::Result;
+use crate::error::PetscError;
 
 /// The largest system that is solved directly by default.
 const DIRECT_LIMIT: u64 = 20_000;
@@ -28,10 +30,29 @@ const SYMMETRIC_PRECONDITIONERS: [&str; 6] = ["gamg", "hypre", "ml", "icc", "jac
 const FIRST_WORKSPACE: PetscInt = 50;
 const LAST_WORKSPACE: PetscInt = 50 * 4 * 4 * 4 * 4;
 
+/// Preconditioners that may hold an iteration of their own, which only flexible GMRES allows.
+const VARYING_PRECONDITIONERS: [&str; 2] = ["fieldsplit", "shell"];
+
+/// How a linear solver is going to be used.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub parts: Parts,
+    pub rtol: f64,
+    /// SNES multiplies by taking differences of its residual.
+    pub differences: bool,
+    /// SNES makes the matrix unsymmetric.
+    pub loses_symmetry: bool,
+    /// SNES resets the solver, which drops any setting of the factors.
+    pub is_reset: bool,
+}
+
 /// What a solver remembers about its linear method from one set-up to the next.
 pub struct Method {
     prefix: CString,
     direct: bool,
+    /// Whether the matrix only serves the preconditioner.
+    matrix_free: bool,
+    relies_on_symmetry: bool,
     /// Whether our workspace setting is in force.
     sizes_workspace: bool,
     workspace: PetscInt,
@@ -42,6 +63,8 @@ impl Method {
         Ok(Self {
             prefix: options::checked_prefix(prefix)?,
             direct: false,
+            matrix_free: false,
+            relies_on_symmetry: false,
             sizes_workspace: false,
             workspace: FIRST_WORKSPACE,
         })
@@ -55,29 +78,40 @@ impl Method {
         self.direct
     }
 
-    fn option(&self, name: &CStr) -> Result<Option<String>> {
+    pub fn is_matrix_free(&self) -> bool {
+        self.matrix_free
+    }
+
+    /// Whether a solve that is under way can carry on with `matrix`.
+    pub fn check_still_suits(&self, matrix: &Mat, had_entries: bool) -> Result<()> {
+        let why = if self.relies_on_symmetry && matrix.is_marked_unsymmetric() {
+            "the solve began with a method for symmetric matrices: take that mark back before solving"
+        } else if had_entries != matrix.has_entries() {
+            "a matrix with entries and one without cannot replace each other during a solve"
+        } else {
+            return Ok(());
+        };
+        Err(PetscError::invalid("new matrix", why))
+    }
+
+    pub fn option(&self, name: &CStr) -> Result<Option<String>> {
         Ok(options::find(&self.prefix, name)?.filter(|value| !value.is_empty()))
     }
 
     /// Whether the options make SNES difference its residual in place of multiplying by the matrix.
-    pub fn is_matrix_free(&self) -> Result<bool> {
+    pub fn takes_differences(&self) -> Result<bool> {
         Ok(options::find(&self.prefix, c"-snes_mf")?.is_some()
             || options::find(&self.prefix, c"-snes_mf_operator")?.is_some())
     }
 
-    /// Sets the defaults, before the options are read. `matrix_free` says that the matrix is only a
-    /// preconditioner. Collective.
+    /// Sets the defaults, before the options are read. Collective.
     ///
     /// # Safety
     /// `ksp` must be alive, and have this method's prefix.
-    pub unsafe fn set_defaults(
-        &mut self,
-        ksp: ffi::KSP,
-        matrix: &Mat,
-        rtol: f64,
-        matrix_free: bool,
-    ) -> Result<()> {
-        let (preconditioner, package) = self.preconditioner(matrix)?;
+    pub unsafe fn set_defaults(&mut self, ksp: ffi::KSP, matrix: &Mat, usage: Usage) -> Result<()> {
+        let Usage { parts, rtol, .. } = usage;
+        let symmetric = matrix.is_symmetric() && !usage.loses_symmetry;
+        let (preconditioner, package) = self.preconditioner(matrix, parts, symmetric)?;
         let name = preconditioner.as_str();
         self.direct = EXACT_PRECONDITIONERS.contains(&name);
         // With no parallel package, every rank factorises a copy.
@@ -87,22 +121,26 @@ impl Method {
         let is_lagged = self
             .option(c"-snes_lag_preconditioner")?
             .is_some_and(|lag| lag != "1");
-        let ksp_type = match (matrix_free, self.direct) {
-            (false, true) if is_lagged => c"gmres",
-            (false, true) => c"preonly",
-            (false, false)
-                if matrix.is_symmetric() && SYMMETRIC_PRECONDITIONERS.contains(&name) =>
-            {
-                c"cg"
-            }
-            _ => c"gmres",
+        self.matrix_free = parts.operator || usage.differences;
+        let keeps_symmetry = SYMMETRIC_PRECONDITIONERS.contains(&name);
+        let is_promised = parts.positive_definite && !usage.loses_symmetry && !usage.differences;
+        let by_mark = symmetric && keeps_symmetry && !self.matrix_free;
+        let ksp_type = if self.direct && !self.matrix_free {
+            if is_lagged { c"gmres" } else { c"preonly" }
+        } else if by_mark || (is_promised && (keeps_symmetry || self.direct || name == "shell")) {
+            c"cg"
+        } else if VARYING_PRECONDITIONERS.contains(&name) {
+            c"fgmres"
+        } else {
+            c"gmres"
         };
-        self.sizes_workspace =
-            package.as_deref() == Some(c"mumps") && self.option(c"-mat_mumps_icntl_14")?.is_none();
+        self.relies_on_symmetry = by_mark || (symmetric && name == "cholesky");
+        self.sizes_workspace = package.as_deref() == Some(c"mumps")
+            && !usage.is_reset
+            && self.option(c"-mat_mumps_icntl_14")?.is_none();
         let mut pc = null_mut();
-        // SAFETY: the solver and the matrix are alive, and the solver owns its preconditioner.
+        // SAFETY: the solver is alive, and owns its preconditioner.
         unsafe {
-            check(ffi::KSPSetOperators(ksp, matrix.raw(), matrix.raw()))?;
             check(ffi::KSPSetType(ksp, ksp_type.as_ptr()))?;
             check(ffi::KSPSetTolerances(
                 ksp,
@@ -124,9 +162,24 @@ impl Method {
         Ok(())
     }
 
+    /// The type of preconditioner, where any complete factorisation by default counts as `lu`.
+    pub fn preconditioner_type(&self, matrix: &Mat, parts: Parts) -> Result<String> {
+        Ok(self.preconditioner(matrix, parts, false)?.0)
+    }
+
     /// The preconditioner's type, and the package if it is a complete factorisation.
-    fn preconditioner(&self, matrix: &Mat) -> Result<(String, Option<CString>)> {
-        let chosen = self.option(c"-pc_type")?;
+    fn preconditioner(
+        &self,
+        matrix: &Mat,
+        parts: Parts,
+        symmetric: bool,
+    ) -> Result<(String, Option<CString>)> {
+        let implied = match (parts.preconditioner, matrix.has_entries()) {
+            (true, _) => Some("shell".into()),
+            (false, false) => Some("none".into()),
+            (false, true) => None,
+        };
+        let chosen = self.option(c"-pc_type")?.or(implied);
         if let Some(other) = chosen
             .clone()
             .filter(|name| name != "lu" && name != "cholesky")
@@ -155,7 +208,7 @@ impl Method {
         };
         let cholesky = match package.as_deref().map(CStr::to_bytes) {
             // MUMPS's "Cholesky" is a pivoted LDL^T, for half the work of LU.
-            Some(b"mumps") => matrix.is_symmetric(),
+            Some(b"mumps") => symmetric,
             Some(b"cholmod") => true,
             _ => false,
         };

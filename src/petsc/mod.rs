@@ -4,6 +4,10 @@
 //! matrix, and every PETSc option overrides that choice. Options come from the command line after
 //! `--`, from [`Runtime::petsc_option`](crate::Runtime::petsc_option) and from [`set_option`].
 //!
+//! A [`Shell`] gives either solver a matrix-free operator or a preconditioner of your own, and a
+//! [`Split`] names a block for `-pc_type fieldsplit`. A program that calls PETSc itself exchanges
+//! objects through [`raw`], and may start and end PETSc too.
+//!
 //! These objects need MPI ranks and stay on the thread that started them. Creating and dropping
 //! one is collective. When PETSc reports an error on all ranks, all get the same
 //! [`PetscError::Failed`](crate::error::PetscError::Failed); when only some ranks meet one, they
@@ -31,7 +35,6 @@
 //! ```
 
 mod callbacks;
-mod criteria;
 mod diagnosis;
 mod ffi;
 mod handle;
@@ -40,17 +43,22 @@ mod mat;
 mod method;
 mod modes;
 mod options;
+pub mod raw;
 mod session;
+mod setup;
+mod shell;
 mod snes;
+mod split;
 mod team;
 mod vector;
 
-pub use criteria::Criteria;
 pub use ksp::{Ksp, LinearReport};
 pub use mat::Mat;
 pub use modes::rigid_body_modes;
 pub use options::{clear_option, print_to_stderr, set_option};
-pub use snes::{NonlinearSystem, Snes, SolveReport};
+pub use shell::Shell;
+pub use snes::{Criteria, NonlinearSystem, Snes, SolveReport};
+pub use split::Split;
 pub use vector::Vector;
 
 pub(crate) use session::Session;

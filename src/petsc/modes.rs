@@ -1,5 +1,9 @@
 //! The motions of little energy that multigrid needs to know.
 
+use std::ptr::null_mut;
+
+use super::ffi;
+use super::handle::Handle;
 use super::vector::{Rows, Vector};
 use crate::Result;
 use crate::comm::{Comm, Op};
@@ -89,8 +93,42 @@ fn middle(comm: &Comm, rows: &[([f64; 3], usize)]) -> Result<[f64; 3]> {
     }))
 }
 
+/// Orthonormal modes, as PETSc holds them.
+pub(super) struct NearNullSpace {
+    pub basis: Vec<Vector>,
+    /// `None` if there are no modes.
+    handle: Option<Handle<ffi::_p_MatNullSpace>>,
+}
+
+impl NearNullSpace {
+    /// Collective.
+    pub fn new(rows: &Rows, modes: &[Vec<f64>]) -> Result<Self> {
+        let basis = orthonormalise(rows, modes)?;
+        let handle = rows.team.call(|| {
+            let vectors = basis.iter().map(Vector::raw).collect::<Result<Vec<_>>>()?;
+            let (comm, count) = (
+                rows.team.raw(),
+                ffi::integer("modes", vectors.len() as u64)?,
+            );
+            // SAFETY: the vectors are orthonormal and alive, and PETSc takes its own references.
+            let create = || unsafe {
+                Handle::create(|new| {
+                    ffi::MatNullSpaceCreate(comm, ffi::FALSE, count, vectors.as_ptr(), new)
+                })
+            };
+            (count > 0).then(create).transpose()
+        })?;
+        Ok(Self { basis, handle })
+    }
+
+    /// Null if there are no modes.
+    pub fn raw(&self) -> ffi::MatNullSpace {
+        self.handle.as_ref().map_or(null_mut(), Handle::raw)
+    }
+}
+
 /// An orthonormal basis of the modes' span, by Gram-Schmidt. Collective.
-pub(super) fn orthonormalise(rows: &Rows, modes: &[Vec<f64>]) -> Result<Vec<Vector>> {
+fn orthonormalise(rows: &Rows, modes: &[Vec<f64>]) -> Result<Vec<Vector>> {
     let team = &rows.team;
     team.agree(modes.iter().try_for_each(|mode| {
         rows.check_length("mode", mode)?;

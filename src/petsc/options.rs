@@ -29,7 +29,7 @@ const READ_AT_THE_END: [&str; 13] = [
 ///
 /// A switch takes the empty value. This replaces what the command line gave; for a value that the
 /// command line may override, see [`Runtime::petsc_option`](crate::Runtime::petsc_option).
-/// It sends no message, but every rank must set the same options.
+/// It sends no message, but all ranks of a solver must set the same options.
 pub fn set_option(name: &str, value: &str) -> Result<()> {
     check_running()?;
     let (name, value) = (checked_name(name)?, c_string("option value", value)?);
@@ -103,6 +103,28 @@ pub(super) fn find(prefix: &CStr, name: &CStr) -> Result<Option<String>> {
         ))?;
         Ok((found != ffi::FALSE).then(|| ffi::text(value).unwrap_or_default()))
     }
+}
+
+/// Sets those of the options that have no value yet. Of two with one name, the later counts.
+pub(super) fn fill_gaps(options: &[(String, String)]) -> Result<()> {
+    for (name, value) in options.iter().rev() {
+        if find(c"", &checked_name(name)?)?.is_none() {
+            set_option(name, value)?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether the options say what PETSc is to do on an error.
+pub(super) fn choose_error_handler() -> Result<bool> {
+    let names = [
+        c"-on_error_abort",
+        c"-on_error_mpiabort",
+        c"-on_error_attach_debugger",
+    ];
+    names
+        .into_iter()
+        .try_fold(false, |any, name| Ok(any | find(c"", name)?.is_some()))
 }
 
 /// Lists the options that nothing has read, and stops PETSc from doing so: old versions are silent,

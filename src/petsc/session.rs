@@ -4,27 +4,49 @@ use std::cell::Cell;
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{ffi, handle, options};
-use crate::comm::{Comm, Watchdog};
+use crate::comm::{Comm, Op, Watchdog};
 use crate::error::PetscError;
 use crate::{Error, Result};
+
+/// Whether any thread has used PETSc. Our objects would dangle in a PETSc that started again.
+static CLAIMED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// Per thread, so that PETSc is not running as far as any other thread can tell.
     static RUNNING: Cell<bool> = const { Cell::new(false) };
+    /// Whether errors are ours to record during our own calls, and the caller's otherwise.
+    static SHARES_ERRORS: Cell<bool> = const { Cell::new(false) };
     static LAST_ERROR: Cell<Option<PetscError>> = const { Cell::new(None) };
 }
 
-/// PETSc runs for as long as this lives. MPI must start before it and end after it.
+/// PETSc runs for at least as long as this lives. MPI must start before it and end after it.
 pub(crate) struct Session {
-    rank: usize,
+    world: Comm,
+    /// Whether we started PETSc, and so will end it.
+    is_ours: bool,
     on_one_thread: PhantomData<*const ()>,
 }
 
 impl Session {
-    /// Starts PETSc with `presets`, which the command line after `--` overrides. Collective.
+    /// Starts PETSc with `presets`, which the command line after `--` overrides. If the caller has
+    /// started it, they only fill gaps in its options. Collective.
     pub fn start(world: &Comm, watchdog: &Watchdog, presets: &[(String, String)]) -> Result<Self> {
+        let session = |is_ours| Self {
+            world: world.clone(),
+            is_ours,
+            on_one_thread: PhantomData,
+        };
+        if is_initialised() {
+            world.agree(check_running().and_then(|()| options::fill_gaps(presets)))?;
+            return Ok(session(false));
+        }
+        if CLAIMED.swap(true, Ordering::AcqRel) {
+            return Err(PetscError::NotRunning.into());
+        }
         let arguments = world.agree(arguments(presets, world.rank() == 0))?;
         let mut count = arguments.len() as c_int;
         // PETSc keeps these pointers to its end.
@@ -36,45 +58,108 @@ impl Session {
         let code = unsafe { ffi::PetscInitialize(&mut count, &mut pointers, null(), null()) };
         // Rank 0 alone reads option files, while the others wait.
         check(code).map_err(|error| watchdog.settle(error))?;
-        RUNNING.set(true);
-        let session = Self {
-            rank: world.rank(),
-            on_one_thread: PhantomData,
-        };
-        let mut has_own_handler = false;
-        for name in [
-            c"-on_error_abort",
-            c"-on_error_mpiabort",
-            c"-on_error_attach_debugger",
-        ] {
-            has_own_handler |= options::find(c"", name)?.is_some();
-        }
-        if !has_own_handler {
-            // SAFETY: the handler has the signature that PETSc declares, and needs no context.
-            check(unsafe { ffi::PetscPushErrorHandler(Some(record_error), null_mut()) })?;
+        let session = session(true);
+        begin()?;
+        if !options::choose_error_handler()? {
+            push_handler()?;
         }
         Ok(session)
+    }
+
+    /// Warns of the options that no rank has read. Collective.
+    fn report_unused_options(&self) -> Result<()> {
+        let own = options::take_unused().unwrap_or_default();
+        for name in self.world.broadcast_serialized(Some(&own), 0)? {
+            let is_unused = self
+                .world
+                .all_reduce_value(i32::from(own.contains(&name)), Op::Min)?;
+            if is_unused == 1 && self.world.rank() == 0 {
+                eprintln!("warning: the PETSc option {name} was not used; is it misspelt?");
+            }
+        }
+        Ok(())
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         // Ending is collective, and during a panic the other ranks are somewhere else.
-        if !std::thread::panicking() {
+        if is_running() && !std::thread::panicking() {
             handle::destroy_retired(|_| true);
-            for name in options::take_unused().unwrap_or_default() {
-                if self.rank == 0 {
-                    eprintln!("warning: the PETSc option {name} was not used; is it misspelt?");
+            if self.is_ours {
+                let _ = self.report_unused_options();
+                // SAFETY: PETSc is running on this thread. It prints any error itself from here on.
+                unsafe {
+                    ffi::PetscPopErrorHandler();
+                    ffi::PetscFinalize();
                 }
             }
-            // SAFETY: PETSc is running on this thread. It prints any error itself from here on.
-            unsafe {
-                ffi::PetscPopErrorHandler();
-                ffi::PetscFinalize();
-            }
         }
+        if self.is_ours {
+            RUNNING.set(false);
+        }
+    }
+}
+
+/// Dropped by `PetscFinalize`, whoever calls that.
+struct End;
+
+impl Drop for End {
+    fn drop(&mut self) {
+        handle::destroy_retired(|_| true);
         RUNNING.set(false);
     }
+}
+
+/// Begins to use an initialised PETSc on this thread.
+fn begin() -> Result<()> {
+    RUNNING.set(true);
+    handle::drop_at_the_end(Rc::new(End))
+}
+
+fn is_initialised() -> bool {
+    let mut answer = ffi::FALSE;
+    // SAFETY: the call only reads a flag, and may be made at any time.
+    unsafe { ffi::PetscInitialized(&mut answer) };
+    answer != ffi::FALSE
+}
+
+/// Begins to use a PETSc that the caller started, if this is the thread that started MPI.
+#[cold]
+fn join() -> Result<()> {
+    let mut is_main = 0;
+    if !CLAIMED.load(Ordering::Acquire) && is_initialised() {
+        // SAFETY: MPI runs whenever PETSc does, and any thread may ask this.
+        unsafe { mpi::ffi::MPI_Is_thread_main(&mut is_main) };
+    }
+    if is_main == 0 || CLAIMED.swap(true, Ordering::AcqRel) {
+        return Err(PetscError::NotRunning.into());
+    }
+    begin()?;
+    SHARES_ERRORS.set(!options::choose_error_handler()?);
+    Ok(())
+}
+
+fn push_handler() -> Result<()> {
+    // SAFETY: the handler has the signature that PETSc declares, and needs no context.
+    check(unsafe { ffi::PetscPushErrorHandler(Some(record_error), null_mut()) })
+}
+
+/// Runs `calls` under our error handler, since PETSc's own ends all ranks but the first. PETSc must
+/// be running.
+pub fn recording_errors<T>(calls: impl FnOnce() -> Result<T>) -> Result<T> {
+    struct Pop;
+    impl Drop for Pop {
+        fn drop(&mut self) {
+            // SAFETY: PETSc is running, and the top handler is the one pushed below.
+            unsafe { ffi::PetscPopErrorHandler() };
+        }
+    }
+    let _pop = SHARES_ERRORS
+        .get()
+        .then(|| push_handler().map(|()| Pop))
+        .transpose()?;
+    calls()
 }
 
 /// The command line that PETSc gets. Of two options with one name, it keeps the later.
@@ -115,11 +200,7 @@ pub fn is_running() -> bool {
 }
 
 pub fn check_running() -> Result<()> {
-    if is_running() {
-        Ok(())
-    } else {
-        Err(PetscError::NotRunning.into())
-    }
+    if is_running() { Ok(()) } else { join() }
 }
 
 /// Turns a return code into a result, with the message that PETSc gave for it.

@@ -1,7 +1,7 @@
 //! The ranks that share a PETSc object, and how they fail together.
 
 use super::ffi;
-use super::session::check_running;
+use super::session::{check_running, recording_errors};
 use crate::comm::{Comm, Watchdog};
 use crate::error::PetscError;
 use crate::{Error, Result};
@@ -43,7 +43,7 @@ impl Team {
     /// rank, or ends the job if some ranks do not meet one. Collective.
     pub fn call<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
         check_running()?;
-        calls().map_err(|error| match error {
+        recording_errors(calls).map_err(|error| match error {
             Error::Petsc(PetscError::Failed { .. }) => self.watchdog.settle(error),
             agreed => agreed,
         })

@@ -6,9 +6,11 @@ use std::rc::Rc;
 
 use super::ffi::{self, PetscInt};
 use super::handle::{Handle, SharedArray, keep_alive};
-use super::session::check;
+use super::raw::RawVec;
+use super::session::{check, check_running};
 use super::team::Team;
 use crate::Result;
+use crate::comm::Op;
 use crate::error::PetscError;
 use crate::plan::Plan;
 
@@ -16,6 +18,7 @@ use crate::plan::Plan;
 #[derive(Clone)]
 pub(super) struct Rows {
     pub team: Team,
+    pub first: PetscInt,
     pub owned: PetscInt,
     pub global: PetscInt,
     pub block_size: PetscInt,
@@ -28,8 +31,22 @@ impl Rows {
             team: Team::new(plan.comm())?,
             // The other counts are no larger, so all ranks fail here or none does.
             global: ffi::integer("unknowns", plan.global_size())?,
+            first: ffi::integer("rows", plan.owned_range().start)?,
             owned: ffi::integer("rows", plan.owned_len() as u64)?,
             block_size: ffi::integer("components", plan.block_size() as u64)?,
+        })
+    }
+
+    /// Rows that follow each other in rank order. Collective.
+    pub fn new(team: Team, owned_len: usize, block_size: usize) -> Result<Self> {
+        // Capped, so that no sum overflows.
+        let owned = (owned_len as u64).min(u64::MAX / team.comm.size() as u64);
+        Ok(Self {
+            global: ffi::integer("unknowns", team.comm.all_reduce_value(owned, Op::Sum)?)?,
+            first: ffi::integer("rows", team.comm.offset(owned)?)?,
+            owned: ffi::integer("rows", owned)?,
+            block_size: ffi::integer("components", block_size as u64)?,
+            team,
         })
     }
 
@@ -71,6 +88,7 @@ impl Vector {
             owned,
             global,
             block_size,
+            ..
         } = rows.clone();
         let (comm, start) = (team.raw(), entries.start());
         // SAFETY: the array has `owned` entries, and lives as long as the vector.
@@ -162,6 +180,15 @@ impl Vector {
             // SAFETY: the vector is alive.
             check(unsafe { ffi::VecScale(self.raw()?, factor) })
         })
+    }
+
+    /// PETSc's vector, which stays ours and is valid while this one lives. Collective.
+    ///
+    /// PETSc works on the same entries, so hold no slice of them during its calls, and do not give
+    /// it another array. It remembers norms: ask for the handle again after writing to a slice.
+    pub fn as_raw(&self) -> Result<*mut RawVec> {
+        check_running()?;
+        Ok(self.raw()?.cast())
     }
 
     pub(super) fn rows(&self) -> &Rows {

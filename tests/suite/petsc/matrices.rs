@@ -4,7 +4,7 @@ use approx::assert_relative_eq;
 use halofem::Error;
 use halofem::comm::{Comm, Threads};
 use halofem::error::PetscError;
-use halofem::petsc::{Mat, Vector, rigid_body_modes};
+use halofem::petsc::{Mat, Vector, raw, rigid_body_modes};
 use halofem::plan::{AllreducePlan, ExchangePlan, Layout, Plan, PlanKind};
 
 use super::problems::{Bars, distance, with_both_plans};
@@ -146,14 +146,32 @@ fn bad_arguments_on_one_rank_fail_on_all() {
         matrix.multiply(&bump, &mut twice).unwrap();
         once.scale(2.0).unwrap();
         assert_eq!(distance(comm, &once, &twice), 0.0);
+    });
+}
 
-        let huge = AllreducePlan::replicated(comm, 3 << 30, None).unwrap();
-        match Mat::from_plan(&huge).unwrap_err() {
-            Error::Petsc(PetscError::TooLarge { count, .. }) => {
-                assert_eq!(count, huge.global_size())
-            }
-            with_64_bit_indices => assert!(matches!(with_64_bit_indices, Error::Plan(_))),
+/// The most address space that this process has had, in kilobytes, where the system tells.
+fn peak_memory() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find(|line| line.starts_with("VmPeak:"))?;
+    line.split_whitespace().nth(1)?.parse().ok()
+}
+
+#[test]
+fn more_rows_than_petsc_can_count_are_refused_before_any_allocation() {
+    on_mpi(&[1, 2, 3], |comm| {
+        let (count, before) = ((1 << 32) + 5, peak_memory());
+        let huge = AllreducePlan::replicated(comm, count, None).unwrap();
+        let without_entries = Mat::without_entries(comm, huge.owned_len());
+        if raw::Int::BITS == 64 {
+            return assert_eq!(without_entries.unwrap().global_size(), count);
         }
+        let (what, limit) = ("unknowns".into(), i32::MAX as u64);
+        let expected = Error::from(PetscError::TooLarge { what, count, limit });
+        assert_eq!(Vector::from_plan(&huge).unwrap_err(), expected);
+        assert_eq!(Mat::from_plan(&huge).unwrap_err(), expected);
+        assert_eq!(without_entries.unwrap_err(), expected);
+        assert!(expected.to_string().contains("--with-64-bit-indices"));
+        assert!(peak_memory() <= before.map(|before| before + 200_000));
     });
 }
 

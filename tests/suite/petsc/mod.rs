@@ -1,10 +1,19 @@
 //! Real PETSc under `mpirun`, with hand-written kernels whose answers are known.
 
+mod binding;
+mod bounds;
 mod convergence;
 mod failures;
+mod groups;
+mod hosted;
+mod line;
 mod linear;
 mod matrices;
 mod nonlinear;
 mod options;
+mod patterns;
 mod problems;
+mod raw;
 mod session;
+mod shells;
+mod splits;

@@ -75,6 +75,20 @@ fn the_command_line_overrides_presets_and_misspelt_options_are_reported() {
 }
 
 #[test]
+fn an_option_that_only_another_group_reads_is_not_misspelt() {
+    let [outcome] = launch(["-second_pc_type jacobi"], || {
+        let world = halofem::init().unwrap();
+        let alone = Bars::chain(&world.alone().unwrap(), PlanKind::Exchange, 4);
+        let ksp = Ksp::with_prefix(alone.stiffness(), ["first_", "second_"][world.rank()]);
+        assert_eq!(ksp.unwrap().is_direct(), world.rank() == 0);
+    });
+    assert!(
+        outcome.success && !outcome.stderr.contains("warning"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
 fn objects_that_outlive_petsc_refuse_to_work() {
     let [outcome] = launch([""], || {
         let not_running = || Some(Error::from(PetscError::NotRunning));

@@ -1,9 +1,9 @@
 //! When a nonlinear solve has converged.
 
-use super::team::Team;
 use crate::Result;
 use crate::comm::Op;
 use crate::error::PetscError;
+use crate::petsc::team::Team;
 
 /// Further ways for [`Snes::solve_until`](super::Snes::solve_until) to converge.
 ///
@@ -42,7 +42,7 @@ impl Criteria {
         self
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(in crate::petsc) fn check(&self) -> Result<()> {
         let named = [
             ("reference norm", self.reference_norm),
             ("reduction", self.reduction),
@@ -61,7 +61,7 @@ impl Criteria {
     }
 
     /// The same criteria on all ranks, which must stop together. Collective.
-    pub(super) fn shared(&self, team: &Team) -> Result<Self> {
+    pub(in crate::petsc) fn shared(&self, team: &Team) -> Result<Self> {
         let mut largest = [0.0; 3];
         team.comm
             .all_reduce(
@@ -79,11 +79,11 @@ impl Criteria {
     }
 
     /// The residual norm to reach, in a solve that began at `first`.
-    pub(super) fn target(&self, rtol: f64, first: f64) -> f64 {
+    pub(in crate::petsc) fn target(&self, rtol: f64, first: f64) -> f64 {
         (rtol * self.reference_norm.max(first)).max(self.reduction * first)
     }
 
-    pub(super) fn is_noise(&self, norm: f64) -> bool {
+    pub(in crate::petsc) fn is_noise(&self, norm: f64) -> bool {
         norm <= self.noise
     }
 }
