@@ -1,5 +1,6 @@
 //! The integration tests, in one binary so that they link once.
 
+mod allocator;
 mod comm;
 mod expr;
 mod fem;
@@ -10,5 +11,6 @@ mod petsc;
 mod plan;
 #[cfg(feature = "petsc")]
 mod programs;
+mod scaling;
 #[cfg(feature = "petsc")]
 mod solve;
