@@ -1,6 +1,7 @@
 //! The examples and benchmarks, run as a user runs them.
 
 mod assembly;
+mod exchange;
 mod hyperelastic;
 mod own_elements;
 mod quickstart;
