@@ -62,8 +62,11 @@ fn solve(world: &Comm, kind: PlanKind) -> halofem::Result<()> {
     )?;
 
     let exact = |x: f64| 2.0 * (THETA.cosh() / (THETA * (1.0 - 2.0 * x)).cosh()).ln();
-    let errors = std::iter::zip(ids, elements.local(&x)?).map(|(id, u)| u - exact(id as f64 * H));
-    let error = world.all_reduce_value(errors.map(f64::abs).fold(0.0, f64::max), Op::Max)?;
+    let u = elements.local(&x)?;
+    let errors = std::iter::zip(ids, u).map(|(id, u)| (u - exact(id as f64 * H)).abs());
+    // A NaN counts as an infinite error.
+    let own = errors.fold(0.0, |worst, error| error.min(f64::INFINITY).max(worst));
+    let error = world.all_reduce_value(own, Op::Max)?;
     let verdict = format!("the largest error at a node is {error:.3e}");
     if error > 0.1 * H * H {
         return Err(halofem::Error::other(verdict));

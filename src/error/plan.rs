@@ -99,6 +99,23 @@ pub enum PlanError {
         /// The lowest such rank.
         rank: usize,
     },
+    /// The layout of an update numbers other unknowns than the plan's.
+    #[error(
+        "an update must keep the rows, but this layout gives them to other unknowns: build a new plan"
+    )]
+    Renumbered,
+    /// One fixed unknown, or two that are tied, are given different values.
+    #[error("component {component} of field {field} at node {id} is prescribed as both {} and {}", values[0], values[1])]
+    Conflict {
+        /// The node's natural id.
+        id: u64,
+        /// The field's number.
+        field: usize,
+        /// The component.
+        component: usize,
+        /// The two values.
+        values: [f64; 2],
+    },
     /// Any other argument that cannot be used.
     #[error("bad {what} on rank {rank}: {why}")]
     Invalid {
@@ -119,9 +136,13 @@ pub enum PlanError {
     #[error("this plan has no matrix: build it with a pattern")]
     NoPattern,
     /// An element couples unknowns that the plan's pattern does not.
-    #[error("element {element} on rank {rank} couples unknowns that the plan's pattern does not")]
+    #[error(
+        "element {element} of set {set} on rank {rank} couples unknowns that the plan's pattern does not"
+    )]
     OutsidePattern {
-        /// The element's position in its set.
+        /// The position of its set.
+        set: usize,
+        /// The element's position in that set.
         element: usize,
         /// The rank that holds it.
         rank: usize,

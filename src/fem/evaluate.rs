@@ -1,12 +1,12 @@
 //! Running the terms' kernels on an assembler's local vectors.
 
 use super::Assembler;
-use super::kernel::{Job, Program, Task};
+use super::kernel::{Job, Program, Task, Worker};
 use super::term::Term;
 use crate::Result;
 use crate::comm::Op;
 use crate::error::ModelError;
-use crate::plan::Plan;
+use crate::plan::{ElementMap, Plan};
 
 /// One of each term's programs, on the current unknowns.
 struct Pass<'a> {
@@ -14,7 +14,16 @@ struct Pass<'a> {
     terms: &'a [Term],
     program: fn(&Term) -> &Program,
     parameters: &'a [f64],
-    sources: &'a [&'a [f64]],
+    /// The unknowns, and the direction of a product.
+    sources: [&'a [f64]; 2],
+    source_count: usize,
+}
+
+/// What a pass writes to.
+struct Tools<'a> {
+    map: &'a mut ElementMap,
+    workers: &'a mut [Worker],
+    forces: &'a mut [f64],
 }
 
 impl Pass<'_> {
@@ -28,7 +37,7 @@ impl Pass<'_> {
             cells,
             program,
             parameters: self.parameters,
-            sources: self.sources,
+            sources: &self.sources[..self.source_count],
         }
     }
 }
@@ -36,23 +45,7 @@ impl Pass<'_> {
 impl Assembler {
     /// Collective.
     pub(super) fn energy(&mut self) -> Result<f64> {
-        let epoch = self.begin_pass();
-        let Self {
-            terms,
-            map,
-            workers,
-            parameters,
-            unknowns,
-            plan,
-            ..
-        } = self;
-        let pass = Pass {
-            epoch,
-            terms,
-            program: |term| &term.density,
-            parameters,
-            sources: &[unknowns],
-        };
+        let (pass, Tools { map, workers, .. }) = self.pass(|term| &term.density, 1);
         let own = map.sum(workers, |worker, batch| {
             let mut sum = 0.0;
             worker.run(
@@ -62,7 +55,7 @@ impl Assembler {
             );
             sum
         })?;
-        let energy = plan.comm().all_reduce_value(own, Op::Sum)?;
+        let energy = self.plan.comm().all_reduce_value(own, Op::Sum)?;
         if !energy.is_finite() {
             let fault = self
                 .lowest_bad_cell()
@@ -91,22 +84,7 @@ impl Assembler {
 
     /// Collective.
     pub(super) fn hessian(&mut self, values: &mut [f64]) -> Result<()> {
-        let epoch = self.begin_pass();
-        let Self {
-            terms,
-            map,
-            workers,
-            parameters,
-            unknowns,
-            ..
-        } = self;
-        let pass = Pass {
-            epoch,
-            terms,
-            program: |term| &term.hessian,
-            parameters,
-            sources: &[unknowns],
-        };
+        let (pass, Tools { map, workers, .. }) = self.pass(|term| &term.hessian, 1);
         map.assemble_matrix(values, workers, |worker, batch, sink| {
             worker.run(pass.task(batch.set()), batch.elements(), Job::Matrix(sink))
         })
@@ -118,24 +96,14 @@ impl Assembler {
         source_count: usize,
         owned: &mut [f64],
     ) -> Result<()> {
-        let epoch = self.begin_pass();
-        let Self {
-            terms,
-            map,
-            workers,
-            parameters,
-            unknowns,
-            direction,
-            forces,
-            ..
-        } = self;
-        let pass = Pass {
-            epoch,
-            terms,
-            program,
-            parameters,
-            sources: &[&**unknowns, direction][..source_count],
-        };
+        let (
+            pass,
+            Tools {
+                map,
+                workers,
+                forces,
+            },
+        ) = self.pass(program, source_count);
         map.assemble_vector(forces, owned, workers, |worker, batch, sink| {
             worker.run(pass.task(batch.set()), batch.elements(), Job::Vector(sink))
         })
@@ -143,24 +111,10 @@ impl Assembler {
 
     /// The lowest input id among this rank's cells whose energy or flux is not finite.
     pub(super) fn lowest_bad_cell(&mut self) -> Option<u64> {
-        let epoch = self.begin_pass();
-        let Self {
-            terms,
-            workers,
-            parameters,
-            unknowns,
-            mesh,
-            ..
-        } = self;
-        let pass = Pass {
-            epoch,
-            terms,
-            program: |term| &term.residual,
-            parameters,
-            sources: &[unknowns],
-        };
+        let mesh = self.mesh.clone();
+        let (pass, Tools { workers, .. }) = self.pass(|term| &term.residual, 1);
         let mut bad = Vec::new();
-        for (index, Term { support, .. }) in terms.iter().enumerate() {
+        for (index, Term { support, .. }) in pass.terms.iter().enumerate() {
             let mut note = |cell, integrals: &[f64]| {
                 if !integrals.iter().all(|integral| integral.is_finite()) {
                     bad.push(mesh.blocks()[support.block].ids()[support.position(cell)]);
@@ -169,6 +123,27 @@ impl Assembler {
             workers[0].run(pass.task(index), &support.all(), Job::Integrals(&mut note));
         }
         bad.into_iter().min()
+    }
+
+    fn pass(
+        &mut self,
+        program: fn(&Term) -> &Program,
+        source_count: usize,
+    ) -> (Pass<'_>, Tools<'_>) {
+        let pass = Pass {
+            epoch: self.begin_pass(),
+            terms: &self.terms,
+            program,
+            parameters: &self.parameters,
+            sources: [&self.unknowns, &self.direction],
+            source_count,
+        };
+        let tools = Tools {
+            map: &mut self.map,
+            workers: &mut self.workers,
+            forces: &mut self.forces,
+        };
+        (pass, tools)
     }
 
     /// Provides a worker for each thread, and returns a number that no earlier pass had.

@@ -15,14 +15,6 @@ pub(super) fn invalid(comm: &Comm, what: &str, why: impl Into<String>) -> crate:
     .into()
 }
 
-pub(super) fn not_fixed(comm: &Comm, unknown: u32) -> crate::Error {
-    invalid(
-        comm,
-        "prescribed value",
-        format!("local unknown {unknown} is not fixed"),
-    )
-}
-
 pub(super) fn length(comm: &Comm, what: &str, expected: usize, found: usize) -> Result<()> {
     if expected == found {
         return Ok(());
@@ -70,9 +62,14 @@ pub(super) fn fits_local(what: &str, count: u64) -> Result<()> {
     .into())
 }
 
+/// The same on every rank.
+pub(super) fn hash(value: impl Hash) -> u64 {
+    std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(value)
+}
+
 /// Collective.
 pub(super) fn same_everywhere(comm: &Comm, what: &str, value: impl Hash) -> Result<()> {
-    let own = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default().hash_one(value);
+    let own = hash(value);
     let mut first = [own];
     comm.broadcast(&mut first).run()?;
     let differs = PlanError::Disagreement {

@@ -2,9 +2,10 @@
 
 use std::sync::{Mutex, MutexGuard};
 
-use super::numbering::ABSENT;
-use super::{Batch, ElementMap, Elements, Plan, check};
+use super::interface::Sealed;
+use super::{AnyPlan, Batch, ElementMap, Elements, ExchangePlan, Layout, Pattern, Plan, check};
 use crate::Result;
+use crate::comm::Comm;
 
 /// Does all that a solver's callback needs around a kernel: the forward scatter, the loop over the
 /// elements on the current `rayon` pool, and the reverse add.
@@ -12,12 +13,12 @@ use crate::Result;
 /// A kernel gets an element, the values of its unknowns in the order that [`Elements`] describes,
 /// and an output of zeros. It must not communicate or start `rayon` jobs. A panic in it becomes an
 /// error, and a NaN makes SNES shorten its step. The bits do not depend on the number of threads.
+///
+/// All methods take `&self`, so that a solver's two closures can share the loop.
 #[derive(Debug)]
 pub struct ElementLoop {
-    sets: Vec<Elements>,
-    /// Locked, so that a solver's two closures can both borrow the loop.
+    comm: Comm,
     state: Mutex<State>,
-    plan: super::AnyPlan,
 }
 
 /// Names an element for its kernel.
@@ -32,12 +33,20 @@ pub struct Element {
 
 #[derive(Debug)]
 struct State {
+    plan: AnyPlan,
     map: ElementMap,
-    /// Local vectors.
-    unknowns: Vec<f64>,
-    forces: Vec<f64>,
+    inputs: Inputs,
     prescribed: Vec<(u32, f64)>,
+    /// A local vector.
+    forces: Vec<f64>,
     workers: Vec<Worker>,
+}
+
+#[derive(Debug)]
+struct Inputs {
+    sets: Vec<Elements>,
+    /// A local vector.
+    unknowns: Vec<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -49,47 +58,66 @@ struct Worker {
 impl ElementLoop {
     /// For elements whose couplings are all in the plan's pattern. Collective.
     pub fn new(plan: &dyn Plan, sets: &[Elements]) -> Result<Self> {
-        let map = ElementMap::new(plan, sets)?;
-        let size = sets.iter().map(Elements::unknowns_each).max().unwrap_or(0);
-        let worker = Worker {
-            input: vec![0.0; size],
-            output: vec![0.0; size * size],
-        };
-        let state = State {
-            map,
-            unknowns: vec![0.0; plan.local_len()],
-            forces: vec![0.0; plan.local_len()],
-            prescribed: Vec::new(),
-            workers: vec![worker; rayon::current_num_threads()],
-        };
         Ok(Self {
-            sets: sets.to_vec(),
-            state: Mutex::new(state),
-            plan: plan.share(),
+            comm: plan.comm().clone(),
+            state: Mutex::new(State::new(plan.share(), sets)?),
         })
     }
 
-    /// Sets the values of fixed local unknowns. Those that are not listed read as 0. Every rank
-    /// that holds an unknown must list it. Collective.
-    pub fn prescribe(&self, values: impl IntoIterator<Item = (u32, f64)>) -> Result<()> {
-        let (comm, row_of) = (self.plan.comm(), &self.plan.sparsity()?.numbering.row_of);
-        let values: Vec<_> = values.into_iter().collect();
-        comm.agree(values.iter().try_for_each(|&(unknown, _)| {
-            check::indices(comm, "local unknown", &[unknown], row_of.len())?;
-            match row_of[unknown as usize] {
-                ABSENT => Ok(()),
-                _ => Err(check::not_fixed(comm, unknown)),
-            }
-        }))?;
-        self.lock()?.prescribed = values;
+    /// The plan, as of the last [`update`](Self::update).
+    pub fn plan(&self) -> Result<AnyPlan> {
+        Ok(self.lock()?.plan.clone())
+    }
+
+    /// Goes over to other elements, and [updates](Plan::update) the plan to their couplings.
+    /// Prescribed values are kept, and reach the new ghosts too. Collective.
+    pub fn update(&self, layout: &Layout, sets: &[Elements]) -> Result<()> {
+        let state = &mut *self.lock()?;
+        let plan = state
+            .plan
+            .update(layout, Some(&Pattern::from_elements(sets)))?;
+        let mut kept = state.prescribed.clone();
+        kept.retain(|&(unknown, _)| {
+            let old = state.plan.layout().and_then(|old| old.natural_id(unknown));
+            (unknown as usize) < layout.local_len() && old == layout.natural_id(unknown)
+        });
+        let prescribed = plan.shared().spread_prescribed(&kept)?;
+        *state = State {
+            prescribed,
+            ..State::new(plan, sets)?
+        };
+        Ok(())
+    }
+
+    /// Sets the values of fixed local unknowns, as [`Layout::spread_prescribed`] spreads them. Those
+    /// that no rank lists read as 0. Collective.
+    pub fn prescribe(&self, values: &[(u32, f64)]) -> Result<()> {
+        let mut state = self.lock()?;
+        state.prescribed = state.plan.shared().spread_prescribed(values)?;
         Ok(())
     }
 
     /// The local vector for the owned rows `x`, with the prescribed values. Collective.
     pub fn local(&self, x: &[f64]) -> Result<Vec<f64>> {
         let mut state = self.lock()?;
-        self.load(&mut state, x)?;
-        Ok(state.unknowns.clone())
+        state.load(x)?;
+        Ok(state.inputs.unknowns.clone())
+    }
+
+    /// Shows each element its unknowns at the owned rows `x`, in order and on this thread: to commit
+    /// history after a step, or to sum an energy. Collective.
+    pub fn for_each(&self, x: &[f64], mut visit: impl FnMut(Element, &[f64])) -> Result<()> {
+        let state = &mut *self.lock()?;
+        state.load(x)?;
+        for (set, elements) in state.inputs.sets.iter().enumerate() {
+            for element in (0..elements.len()).map(|index| Element { set, index }) {
+                visit(
+                    element,
+                    state.inputs.gather(element, &mut state.workers[0].input),
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Sets `residual` to the sum of the kernel's element vectors at the owned rows `x`. Collective.
@@ -99,22 +127,27 @@ impl ElementLoop {
         residual: &mut [f64],
         kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
     ) -> Result<()> {
+        self.lock()?.residual(x, residual, kernel)
+    }
+
+    /// The same sum as a local vector, whose fixed unknowns have their reactions. Every copy of an
+    /// unknown has the total, so count those that [`Layout::unfixed`] owns. Collective.
+    pub fn reactions(
+        &self,
+        x: &[f64],
+        kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
+    ) -> Result<Vec<f64>> {
         let state = &mut *self.lock()?;
-        if let fault @ Err(_) = self.load(state, x) {
-            return state.map.plan.spoil_reverse_add(fault);
-        }
-        let State {
-            map,
-            unknowns,
-            forces,
-            workers,
-            ..
-        } = state;
-        map.assemble_vector(forces, residual, workers, |worker, batch, sink| {
-            self.run(worker, batch, unknowns, 1, &kernel, |at, vector| {
-                sink.add(at, vector)
-            });
-        })
+        let mut owned = vec![0.0; state.plan.owned_len()];
+        self.comm.agree(state.residual(x, &mut owned, kernel))?;
+        let plan = match state.plan.layout() {
+            Some(layout) => ExchangePlan::new(layout.unfixed()?, None)?.share(),
+            None => state.plan.clone(),
+        };
+        let (mut totals, mut local) = (vec![0.0; plan.owned_len()], state.forces.clone());
+        plan.reverse_add(&local, &mut totals)?;
+        plan.scatter_forward(&totals, &mut local)?;
+        Ok(local)
     }
 
     /// Sets the matrix `values` to the sum of the kernel's element matrices, each given row by row,
@@ -126,56 +159,115 @@ impl ElementLoop {
         kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
     ) -> Result<()> {
         let state = &mut *self.lock()?;
-        if let fault @ Err(_) = self.load(state, x) {
-            return state.map.plan.spoil_matrix(fault);
+        if let fault @ Err(_) = state.load(x) {
+            return state.plan.shared().spoil_matrix(fault);
         }
-        let State {
-            map,
-            unknowns,
-            workers,
-            ..
-        } = state;
-        map.assemble_matrix(values, workers, |worker, batch, sink| {
-            self.run(worker, batch, unknowns, 2, &kernel, |at, matrix| {
-                sink.add(at, matrix)
-            });
-        })
+        state
+            .map
+            .assemble_matrix(values, &mut state.workers, |worker, batch, sink| {
+                state
+                    .inputs
+                    .run(worker, batch, 2, &kernel, |at, matrix| sink.add(at, matrix));
+            })
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, State>> {
-        let why = "it is already running, on another thread or around this kernel";
-        let busy = |_| check::invalid(self.plan.comm(), "element loop", why);
-        self.state.try_lock().map_err(busy)
+        use std::sync::TryLockError::{Poisoned, WouldBlock};
+        match self.state.try_lock() {
+            Ok(state) => Ok(state),
+            // Only scratch space was being written.
+            Err(Poisoned(state)) => Ok(state.into_inner()),
+            Err(WouldBlock) => {
+                let why = "it is already running, on another thread or around this kernel";
+                Err(check::invalid(&self.comm, "element loop", why))
+            }
+        }
+    }
+}
+
+impl State {
+    /// Collective.
+    fn new(plan: AnyPlan, sets: &[Elements]) -> Result<Self> {
+        let map = ElementMap::new(&plan, sets)?;
+        let used = sets.iter().filter(|set| set.len() > 0);
+        let size = used.map(Elements::unknowns_each).max().unwrap_or(0);
+        let worker = Worker {
+            input: vec![0.0; size],
+            output: vec![0.0; size * size],
+        };
+        Ok(Self {
+            map,
+            inputs: Inputs {
+                sets: sets.to_vec(),
+                unknowns: vec![0.0; plan.local_len()],
+            },
+            prescribed: Vec::new(),
+            forces: vec![0.0; plan.local_len()],
+            workers: vec![worker; rayon::current_num_threads()],
+            plan,
+        })
     }
 
     /// Collective.
-    fn load(&self, state: &mut State, x: &[f64]) -> Result<()> {
-        self.plan.scatter_forward(x, &mut state.unknowns)?;
-        for &(unknown, value) in &state.prescribed {
-            state.unknowns[unknown as usize] = value;
+    fn load(&mut self, x: &[f64]) -> Result<()> {
+        self.plan.scatter_forward(x, &mut self.inputs.unknowns)?;
+        for &(unknown, value) in &self.prescribed {
+            self.inputs.unknowns[unknown as usize] = value;
         }
         Ok(())
+    }
+
+    /// Leaves this rank's own terms in `forces`. Collective.
+    fn residual(
+        &mut self,
+        x: &[f64],
+        residual: &mut [f64],
+        kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
+    ) -> Result<()> {
+        if let fault @ Err(_) = self.load(x) {
+            return self.plan.shared().spoil_reverse_add(fault);
+        }
+        self.map.assemble_vector(
+            &mut self.forces,
+            residual,
+            &mut self.workers,
+            |worker, batch, sink| {
+                self.inputs
+                    .run(worker, batch, 1, &kernel, |at, vector| sink.add(at, vector));
+            },
+        )
+    }
+}
+
+impl Inputs {
+    /// The element's values, at the front of `room`.
+    #[inline]
+    fn gather<'r>(&self, element: Element, room: &'r mut [f64]) -> &'r [f64] {
+        let mut len = 0;
+        self.sets[element.set]
+            .unknowns(element.index as u32)
+            .for_each(|unknown| {
+                room[len] = self.unknowns[unknown];
+                len += 1;
+            });
+        &room[..len]
     }
 
     /// `order` is 1 for vectors and 2 for matrices.
     #[inline]
     fn run(
         &self,
-        Worker { input, output }: &mut Worker,
+        worker: &mut Worker,
         batch: Batch<'_>,
-        unknowns: &[f64],
         order: u32,
         kernel: &impl Fn(Element, &[f64], &mut [f64]),
         mut add: impl FnMut(usize, &[f64]),
     ) {
-        let (set, elements) = (batch.set(), &self.sets[batch.set()]);
-        let size = elements.unknowns_each();
-        let (input, output) = (&mut input[..size], &mut output[..size.pow(order)]);
-        for (at, &element) in batch.elements().iter().enumerate() {
-            let gathered = elements.unknowns(element).enumerate();
-            gathered.for_each(|(slot, unknown)| input[slot] = unknowns[unknown]);
+        for (at, &index) in batch.elements().iter().enumerate() {
+            let (set, index) = (batch.set(), index as usize);
+            let input = self.gather(Element { set, index }, &mut worker.input);
+            let output = &mut worker.output[..input.len().pow(order)];
             output.fill(0.0);
-            let index = element as usize;
             kernel(Element { set, index }, input, output);
             add(at, output);
         }

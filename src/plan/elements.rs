@@ -123,6 +123,14 @@ impl Elements {
             }
             check::indices(comm, "node", connectivity, field.nodes)?;
         }
+        let sizes = self
+            .parts
+            .iter()
+            .map(|part| part.nodes_each.saturating_mul(part.field.components));
+        check::fits_local(
+            "unknowns of one element",
+            sizes.fold(0, usize::saturating_add) as u64,
+        )?;
         check::fits_local(
             "element unknowns",
             (self.len() * self.unknowns_each()) as u64,

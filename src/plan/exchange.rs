@@ -11,7 +11,8 @@ use crate::comm::Comm;
 
 /// Sends point-to-point messages between the ranks that share unknowns, and nothing else.
 ///
-/// No rank holds anything that grows with the global problem. Sums take the rank's own part first,
+/// No rank holds anything that grows with the global problem, but for the row of a shared unknown.
+/// Sums take the rank's own part first,
 /// then its neighbours' by ascending rank, so that they repeat bit for bit. The methods are those
 /// of [`Plan`].
 #[derive(Clone, Debug)]
@@ -27,10 +28,9 @@ impl ExchangePlan {
 
     /// The layout that the plan was built from, with its ghost map.
     pub fn layout(&self) -> &Layout {
-        match &self.shared.source {
-            Source::Layout(_, layout) => layout,
-            Source::Replicated(_) => unreachable!("an exchange plan is built from a layout"),
-        }
+        self.shared
+            .layout()
+            .expect("an exchange plan is built from a layout")
     }
 }
 

@@ -24,12 +24,13 @@ pub trait Sealed {
 /// [updates](Self::update) share.
 ///
 /// Applying a plan adds no collective to agree on errors. A rank that passes a slice of the wrong
-/// length, or whose wrapped function fails, sends NaN and then returns its error. With
-/// [checking](Comm::is_checking), all ranks return it.
+/// length, or whose wrapped function fails, still takes part and then returns its error, so
+/// call [`Comm::agree`] before going on to other collectives. With [checking](Comm::is_checking), all
+/// ranks return it.
 pub trait Plan: Sealed + Send + Sync {
-    /// The plan's own duplicate of the communicator.
+    /// The communicator that the plan was built on. Its own messages use a duplicate.
     fn comm(&self) -> &Comm {
-        &self.shared().comm
+        self.shared().callers_comm()
     }
 
     /// The number of free unknowns on all ranks.
@@ -91,7 +92,7 @@ pub trait Plan: Sealed + Send + Sync {
     /// Sets each owned row to the local value of the rank that owns it in the layout. It undoes
     /// [`scatter_forward`](Self::scatter_forward), and serves for initial guesses. Collective.
     ///
-    /// Of tied unknowns, the one with the lowest natural id gives the value. A row that its owner
+    /// Of tied unknowns, the one that kept the row gives the value. A row that its owner
     /// does not hold takes it from the lowest rank that does, and is 0 if none does.
     fn take_owned(&self, local: &[f64], owned: &mut [f64]) -> Result<()> {
         self.shared().take_owned(local, owned)
@@ -106,8 +107,8 @@ pub trait Plan: Sealed + Send + Sync {
     /// A plan of the same kind and with the same owned rows, for other ghosts and couplings. Owned
     /// vectors, and a solver that works on them, stay valid. Collective.
     ///
-    /// The layout comes from [`Layout::with_ghosts`]. One that would change the owned range is an
-    /// error. This plan is left as it is.
+    /// The layout must give each row to the same unknown as before, as [`Layout::with_ghosts`] does.
+    /// This plan is left as it is, and so is whatever was made from it.
     fn update(&self, layout: &Layout, pattern: Option<&Pattern>) -> Result<Self>
     where
         Self: Sized,
@@ -196,6 +197,12 @@ impl AnyPlan {
             PlanKind::Exchange => ExchangePlan::new(layout, pattern)?.share(),
             PlanKind::Allreduce => AllreducePlan::new(layout, pattern)?.share(),
         })
+    }
+
+    /// The layout that the plan was built from, unless it is replicated. An allreduce plan owns
+    /// other rows than its layout does.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.0.layout()
     }
 }
 

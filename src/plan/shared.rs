@@ -13,6 +13,7 @@ use crate::error::PlanError;
 
 #[derive(Debug)]
 pub struct Shared {
+    /// The plan's own duplicate, on which the caller's messages cannot be taken for ghosts.
     pub(super) comm: Comm,
     pub(super) source: Source,
     pub(super) global_size: u64,
@@ -28,8 +29,8 @@ pub struct Shared {
 #[derive(Clone, Debug)]
 pub(super) enum Source {
     Layout(PlanKind, Layout),
-    /// A global size, and the entries of the global pattern.
-    Replicated(Arc<[(u32, u32)]>),
+    /// The caller's communicator, and the entries of the global pattern.
+    Replicated(Comm, Arc<[(u32, u32)]>),
 }
 
 /// How local vectors are moved.
@@ -90,6 +91,32 @@ impl Shared {
 
     pub(super) fn sparsity(&self) -> Result<&Sparsity> {
         Ok(&self.matrix()?.0)
+    }
+
+    pub(super) fn layout(&self) -> Option<&Layout> {
+        match &self.source {
+            Source::Layout(_, layout) => Some(layout),
+            Source::Replicated(..) => None,
+        }
+    }
+
+    pub(super) fn callers_comm(&self) -> &Comm {
+        match &self.source {
+            Source::Layout(_, layout) => layout.comm(),
+            Source::Replicated(comm, _) => comm,
+        }
+    }
+
+    /// Collective.
+    pub(super) fn spread_prescribed(&self, values: &[(u32, f64)]) -> Result<Vec<(u32, f64)>> {
+        if let Some(layout) = self.layout() {
+            return layout.spread_prescribed(values);
+        }
+        let why = "a replicated plan has no fixed unknowns";
+        self.comm.agree(match values {
+            [] => Ok(Vec::new()),
+            _ => Err(check::invalid(&self.comm, "prescribed value", why)),
+        })
     }
 
     pub(super) fn with_scratch<R>(&self, job: impl FnOnce(&mut Scratch) -> R) -> R {

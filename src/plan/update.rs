@@ -16,7 +16,7 @@ impl Shared {
         let comm = &self.comm;
         let (kind, own_layout) = match &self.source {
             Source::Layout(kind, layout) => (*kind, Some(layout)),
-            Source::Replicated(_) => (PlanKind::Allreduce, None),
+            Source::Replicated(..) => (PlanKind::Allreduce, None),
         };
         let seat = |comm: &crate::comm::Comm| (comm.rank(), comm.size());
         comm.agree(match layout {
@@ -28,9 +28,14 @@ impl Shared {
         let new = match (layout.or(own_layout), kind) {
             (Some(layout), PlanKind::Exchange) => exchange::build(comm.clone(), layout, pattern),
             (Some(layout), _) => allreduce::build::from_layout(comm.clone(), layout, pattern),
-            (None, _) => allreduce::build::replicated(comm.clone(), self.global_size, pattern),
+            (None, _) => allreduce::build::replicated(
+                comm.clone(),
+                self.callers_comm(),
+                self.global_size,
+                pattern,
+            ),
         }?;
-        comm.agree(if new.owned == self.owned {
+        let new = comm.agree(if new.owned == self.owned {
             Ok(new)
         } else {
             Err(PlanError::RowsChanged {
@@ -39,6 +44,12 @@ impl Shared {
                 rank: comm.rank(),
             }
             .into())
-        })
+        })?;
+        if let Some(layout) = layout
+            && layout.digest()? != own_layout.map_or(Ok(0), Layout::digest)?
+        {
+            return Err(PlanError::Renumbered.into());
+        }
+        Ok(new)
     }
 }

@@ -37,21 +37,26 @@ pub(in crate::plan) fn from_layout(
 
 /// Collective.
 pub(in crate::plan) fn replicated(
-    comm: Comm,
+    own_comm: Comm,
+    comm: &Comm,
     size: u64,
     pattern: Option<&Pattern>,
 ) -> Result<Shared> {
-    check::same_everywhere(&comm, "the global size", size)?;
-    check::same_everywhere(&comm, "whether there is a pattern", pattern.is_some())?;
-    let rule = BlockRule::over(&comm, size);
+    check::same_everywhere(comm, "the global size", size)?;
+    check::same_everywhere(comm, "whether there is a pattern", pattern.is_some())?;
+    let rule = BlockRule::over(comm, size);
     let lengths = (0..comm.size()).map(|rank| rule.range(rank).count());
-    let mut shared = of_whole_vectors(&comm, Ranges::consecutive(lengths));
+    let mut shared = of_whole_vectors(own_comm, comm, Ranges::consecutive(lengths));
     let Some(pattern) = pattern else {
         return Ok(shared);
     };
     check::fits_local("rows", size)?;
-    comm.agree(pattern.check(&comm, size as usize))?;
-    check::same_everywhere(&comm, "the global pattern", &pattern.entries)?;
+    let why = "a replicated plan takes a matrix or single entries, not elements";
+    comm.agree(match pattern.elements[..] {
+        [] => pattern.check(comm, size as usize),
+        _ => Err(check::invalid(comm, "pattern", why)),
+    })?;
+    check::same_everywhere(comm, "the global pattern", &pattern.entries)?;
     let others = (0..comm.size()).filter(|&rank| rank != comm.rank());
     let ghosts = others.flat_map(|owner| {
         let block = move |start| GhostBlock {
@@ -62,25 +67,19 @@ pub(in crate::plan) fn replicated(
         rule.range(owner).map(block)
     });
     let (widths, globals) = (vec![1; shared.owned_len()], (0..size).map(Some));
-    let numbering = Numbering::new(
-        &comm,
-        shared.owned.start,
-        &widths,
-        ghosts.collect(),
-        globals,
-    )?;
-    shared.matrix = Some(matrix(&comm, numbering, pattern)?);
-    shared.source = Source::Replicated(pattern.entries.as_slice().into());
+    let numbering = Numbering::new(comm, shared.owned.start, &widths, ghosts.collect(), globals)?;
+    shared.matrix = Some(matrix(comm, numbering, pattern)?);
+    shared.source = Source::Replicated(comm.clone(), pattern.entries.as_slice().into());
     Ok(shared)
 }
 
 /// A plan with no matrix, whose local vector is the whole vector. It holds nothing of that length.
-pub(super) fn of_whole_vectors(comm: &Comm, ranges: Arc<Ranges>) -> Shared {
+pub(super) fn of_whole_vectors(own_comm: Comm, comm: &Comm, ranges: Arc<Ranges>) -> Shared {
     let (len, own) = (ranges.end(), ranges.of(comm.rank()));
     let (ghosts, ghost_len) = Spans::packing([[0, own.start], [own.end, len - own.end]]);
     Shared {
-        comm: comm.clone(),
-        source: Source::Replicated(Arc::default()),
+        comm: own_comm,
+        source: Source::Replicated(comm.clone(), Arc::default()),
         global_size: len as u64,
         owned: own.start as u64..own.end as u64,
         block_size: 1,

@@ -46,7 +46,7 @@ impl AllreducePlan {
     /// A plan whose local vector is the whole vector. The pattern is the global one, and must be
     /// the same on all ranks. Collective.
     pub fn replicated(comm: &Comm, global_size: u64, pattern: Option<&Pattern>) -> Result<Self> {
-        build::replicated(comm.duplicate()?, global_size, pattern).map(Self::around)
+        build::replicated(comm.duplicate()?, comm, global_size, pattern).map(Self::around)
     }
 
     /// A closure that joins the ranks' owned vectors into the whole vector, on every rank. Calling
@@ -106,7 +106,7 @@ impl AllreducePlan {
     pub fn owned_rows_as_given(&self, values: &[f64]) -> Result<GivenRows> {
         let (plan, owned) = (&*self.shared, self.owned_range());
         plan.check_values(values)?;
-        let Source::Replicated(entries) = &plan.source else {
+        let Source::Replicated(_, entries) = &plan.source else {
             let why = "it was built from a layout, and so has no global pattern";
             return Err(check::invalid(&plan.comm, "plan", why));
         };
@@ -139,7 +139,11 @@ impl AllreducePlan {
     /// The same owned rows, with the whole vector as the local one.
     fn of_whole_vectors(&self) -> Self {
         let ranges = Arc::clone(&self.route().ranges);
-        Self::around(build::of_whole_vectors(self.comm(), ranges))
+        Self::around(build::of_whole_vectors(
+            self.shared.comm.clone(),
+            self.comm(),
+            ranges,
+        ))
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::placement::Placement;
 use super::shared::Shared;
 use super::{Elements, Plan, Sparsity};
+use crate::error::PlanError;
 use crate::{Error, Result};
 use positions::SetPositions;
 use schedule::{Phase, Schedule};
@@ -28,7 +29,7 @@ use sinks::Target;
 /// since the pool's threads may be waiting for it.
 #[derive(Debug)]
 pub struct ElementMap {
-    pub(super) plan: Arc<Shared>,
+    plan: Arc<Shared>,
     /// The block row of each local unknown.
     block_of: Vec<u32>,
     sets: Vec<SetPositions>,
@@ -62,9 +63,12 @@ impl ElementMap {
     pub fn new(plan: &dyn Plan, sets: &[Elements]) -> Result<Self> {
         let (comm, sparsity) = (plan.comm(), plan.sparsity()?);
         let block_of = sparsity.blocks.of_unknowns(&sparsity.numbering);
-        let positions = sets.iter().map(|set| {
+        let positions = sets.iter().enumerate().map(|(position, set)| {
             set.check(comm, plan.local_len())?;
-            SetPositions::new(set, sparsity, &block_of, comm.rank())
+            SetPositions::new(set, sparsity, &block_of).map_err(|element| {
+                let (set, element, rank) = (position, element as usize, comm.rank());
+                PlanError::OutsidePattern { set, element, rank }.into()
+            })
         });
         let (sets, groups): (Vec<_>, Vec<_>) = comm
             .agree(positions.collect::<Result<Vec<_>>>())?

@@ -1,8 +1,6 @@
 //! Where each pair of an element's nodes lies within its matrix row.
 
 use super::schedule::Phase;
-use crate::Result;
-use crate::error::PlanError;
 use crate::plan::elements::SlotTable;
 use crate::plan::numbering::ABSENT;
 use crate::plan::{Elements, Sparsity};
@@ -36,12 +34,12 @@ pub(super) struct SetPositions {
 }
 
 impl SetPositions {
+    /// Fails with an element that the pattern lacks.
     pub fn new(
         set: &Elements,
         sparsity: &Sparsity,
         block_of: &[u32],
-        rank: usize,
-    ) -> Result<(Self, Vec<Group>)> {
+    ) -> Result<(Self, Vec<Group>), u32> {
         let is_short = |block: u32| {
             sparsity.rows[block as usize]
                 .stride
@@ -49,10 +47,6 @@ impl SetPositions {
                 .all(|&stride| stride <= u32::from(u16::MAX))
         };
         let [nodes, unknowns] = set.slot_tables(block_of, is_short);
-        let outside = |element: u32| PlanError::OutsidePattern {
-            element: element as usize,
-            rank,
-        };
         let mut by_node = vec![0; set.len() * nodes.slots_each.pow(2)];
         fill_offsets(
             &nodes,
@@ -60,8 +54,7 @@ impl SetPositions {
             &mut by_node,
             |position| nodes.elements[position] as usize,
             |offset| offset as u16,
-        )
-        .map_err(outside)?;
+        )?;
         let mut by_unknown = vec![0; unknowns.elements.len() * unknowns.slots_each.pow(2)];
         fill_offsets(
             &unknowns,
@@ -69,8 +62,7 @@ impl SetPositions {
             &mut by_unknown,
             |position| position,
             |offset| offset,
-        )
-        .map_err(outside)?;
+        )?;
         let groups = classify(set, sparsity, block_of, [&nodes, &unknowns]);
         Ok((
             Self {

@@ -54,7 +54,7 @@ impl<'a> Updating<'a> {
     pub fn end(self) -> Result<Fresh<'a>> {
         // SAFETY: the reference is moved out of a handle that is never used or dropped.
         let vector = unsafe { std::ptr::read(&ManuallyDrop::new(self).0) };
-        vector.settle(Ok(()))?;
+        vector.settle()?;
         Ok(Fresh(vector))
     }
 }

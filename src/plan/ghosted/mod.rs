@@ -60,8 +60,8 @@ use crate::Result;
 /// ```
 ///
 /// Several exchanges may be in flight at once, if all ranks begin and end them in the same order.
-/// With the allreduce plan, values travel only when an exchange ends.
-#[derive(Debug)]
+/// A rank that leaves one unfinished has skipped a collective, so put off early returns until the
+/// end. With the allreduce plan, values travel only when an exchange ends.
 pub struct Ghosted {
     // The transit is dropped first, which waits for the messages that use the two arrays.
     transit: Transit,
@@ -116,16 +116,16 @@ impl Ghosted {
         &mut self.near[..self.plan.owned_len()]
     }
 
-    /// Sets the value that a fixed unknown reads as on this rank, which starts as 0.
-    pub fn prescribe(&mut self, unknown: u32, value: f64) -> Result<()> {
-        let comm = &self.plan.comm;
-        check::indices(comm, "local unknown", &[unknown], self.slots.len())?;
-        let slot = self.slot(unknown);
-        if !(self.plan.owned_len()..self.near.len()).contains(&slot) {
-            return Err(check::not_fixed(comm, unknown));
-        }
+    /// Sets the values of fixed local unknowns, as
+    /// [`Layout::spread_prescribed`](super::Layout::spread_prescribed) spreads them. Those that no
+    /// rank lists read as 0. Collective.
+    pub fn prescribe(&mut self, values: &[(u32, f64)]) -> Result<()> {
         self.settle_forgotten();
-        self.near[slot] = value;
+        let values = self.plan.spread_prescribed(values)?;
+        self.near[self.plan.owned_len()..].fill(0.0);
+        for (unknown, value) in values {
+            self.near[self.slots[unknown as usize] as usize] = value;
+        }
         Ok(())
     }
 
@@ -144,9 +144,9 @@ impl Ghosted {
     }
 
     /// Ends the exchange that is in flight, if one is. Collective.
-    fn settle(&mut self, fault: Result<()>) -> Result<()> {
+    fn settle(&mut self) -> Result<()> {
         let Some(direction) = self.in_flight.take() else {
-            return fault;
+            return Ok(());
         };
         let (plan, transit) = (&*self.plan, &mut self.transit);
         let (comm, route) = (&plan.comm, &plan.vectors.route);
@@ -157,12 +157,22 @@ impl Ghosted {
                 Direction::Reverse => route.end_reverse(comm, transit, owned, &self.ghosts),
             }
         });
-        plan.conclude(fault.and(outcome))
+        plan.conclude(outcome)
     }
 
     /// Ends an exchange whose outcome nobody has asked for: its handle was dropped or forgotten.
     fn settle_forgotten(&mut self) {
-        let _ = self.settle(Ok(()));
+        let _ = self.settle();
+    }
+}
+
+/// It shows no values, since messages may be writing to them.
+impl std::fmt::Debug for Ghosted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Ghosted")
+            .field("owned_len", &self.plan.owned_len())
+            .field("in_flight", &self.in_flight)
+            .finish_non_exhaustive()
     }
 }
 

@@ -7,8 +7,6 @@ use crate::Result;
 use crate::plan::check;
 
 /// A vector that takes contributions to any local unknown. Those to fixed unknowns are ignored.
-///
-/// If it is dropped unfinished, as on an early return, it sends NaN so that no rank is left waiting.
 #[derive(Debug)]
 #[must_use]
 pub struct Sum<'a>(&'a mut Ghosted);
@@ -19,29 +17,17 @@ pub struct Sum<'a>(&'a mut Ghosted);
 pub struct Sending<'a>(&'a mut Ghosted);
 
 impl Ghosted {
-    /// Starts a sum from zero. Collective.
+    /// Starts a sum from zero.
     pub fn begin_sum(&mut self) -> Sum<'_> {
         self.owned_mut().fill(0.0);
         self.begin_add()
     }
 
-    /// Starts a sum that adds to the owned rows as they are. The ghosts start from zero. Collective.
+    /// Starts a sum that adds to the owned rows as they are. The ghosts start from zero.
     pub fn begin_add(&mut self) -> Sum<'_> {
         self.settle_forgotten();
         self.ghosts.fill(0.0);
         Sum(self)
-    }
-
-    fn start_reverse(&mut self) -> Result<()> {
-        // SAFETY: the ghosts outlive the transit, and whatever writes to them settles first.
-        unsafe {
-            self.plan
-                .vectors
-                .route
-                .start_reverse(&mut self.transit, &self.ghosts)
-        }?;
-        self.in_flight = Some(Direction::Reverse);
-        Ok(())
     }
 
     /// Adds to an owned row. Returns the position among the ghosts, if that is where it belongs.
@@ -69,28 +55,17 @@ impl<'a> Sum<'a> {
 
     /// Sends the ghosts' sums. Elements that touch no ghost can be added meanwhile. Collective.
     pub fn send(self) -> Result<Sending<'a>> {
-        // SAFETY: the reference is moved out of a handle that is never used or dropped.
-        let vector = unsafe { std::ptr::read(&ManuallyDrop::new(self).0) };
-        vector.start_reverse()?;
+        let Self(vector) = self;
+        let route = &vector.plan.vectors.route;
+        // SAFETY: the ghosts outlive the transit, and whatever writes to them settles first.
+        unsafe { route.start_reverse(&mut vector.transit, &vector.ghosts) }?;
+        vector.in_flight = Some(Direction::Reverse);
         Ok(Sending(vector))
     }
 
     /// Completes the sum, and returns the owned rows. Collective.
     pub fn finish(self) -> Result<&'a [f64]> {
         self.send()?.end()
-    }
-}
-
-impl Drop for Sum<'_> {
-    fn drop(&mut self) {
-        let vector = &mut *self.0;
-        vector.owned_mut().fill(f64::NAN);
-        vector.ghosts.fill(f64::NAN);
-        let fault = check::invalid(&vector.plan.comm, "sum", "it was dropped unfinished");
-        // Whatever made the caller leave is the cause here. Other ranks learn this one.
-        let _ = vector
-            .start_reverse()
-            .and_then(|()| vector.settle(Err(fault)));
     }
 }
 
@@ -119,7 +94,7 @@ impl<'a> Sending<'a> {
     pub fn end(self) -> Result<&'a [f64]> {
         // SAFETY: the reference is moved out of a handle that is never used or dropped.
         let vector = unsafe { std::ptr::read(&ManuallyDrop::new(self).0) };
-        vector.settle(Ok(()))?;
+        vector.settle()?;
         Ok(vector.owned())
     }
 }

@@ -131,6 +131,7 @@ impl<'a> LayoutBuilder<'a> {
         Ok(Layout {
             is_primary: numbering.row_of.iter().map(is_owned).collect(),
             comm: self.comm,
+            twin: None,
             fields: fields.into(),
             names: Arc::new(Names {
                 parts,

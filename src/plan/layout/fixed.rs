@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::names::Names;
+use super::prescribed::{Recipe, Twin};
 use super::{FieldLayout, Layout};
 use crate::Result;
 use crate::plan::check;
@@ -32,7 +33,14 @@ impl Layout {
         for row in notices.into_iter().flat_map(|(_, rows)| rows) {
             is_fixed[row as usize] = true;
         }
-        self.renumber(&is_fixed[..owned_len], &[])
+        let twin = self
+            .twin
+            .clone()
+            .unwrap_or_else(|| Twin::new(Recipe::Given(self.clone())));
+        Ok(Self {
+            twin: Some(twin),
+            ..self.renumber(&is_fixed[..owned_len], &[])?
+        })
     }
 
     /// The same rows, with the fixed unknowns dropped from the local vector, for kernels that work
@@ -56,6 +64,7 @@ impl Layout {
         let position = |local| self.names.position(local).map_or(ABSENT, |at| at as u32);
         Self {
             comm: self.comm.clone(),
+            twin: None,
             fields: fields.collect(),
             names: Arc::new(Names {
                 parts: self.names.parts.clone(),

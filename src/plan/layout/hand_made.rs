@@ -68,6 +68,7 @@ impl Layout {
             Numbering::new(comm, first * rows_each, &widths, ghosts.collect(), globals)?;
         Ok(Self {
             comm: comm.clone(),
+            twin: None,
             fields: [field].into(),
             is_primary: choose_primaries(comm, &numbering)?,
             names: Arc::new(names(&numbering, ids, components)),

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::directory::{self, Claim, Entry};
 use super::names::NamedNodes;
+use super::prescribed::{Recipe, Twin};
 use super::{FieldLayout, Layout, NaturalId};
 use crate::Result;
 use crate::comm::map_lists;
@@ -57,7 +58,9 @@ impl Layout {
         }
         names.parts.push(part);
         let copies = std::iter::repeat_n(false, places.len());
+        let widen = |twin| Twin::new(Recipe::Ghosts(twin, field, node_ids.to_vec()));
         let layout = Self {
+            twin: self.twin.clone().map(widen),
             comm: comm.clone(),
             fields: self.fields.iter().copied().chain([added]).collect(),
             names: Arc::new(names),

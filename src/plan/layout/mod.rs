@@ -6,6 +6,7 @@ mod fixed;
 mod hand_made;
 mod lookup;
 mod names;
+mod prescribed;
 mod renumber;
 mod ties;
 
@@ -35,6 +36,8 @@ pub struct Layout {
     pub(super) numbering: Arc<Numbering>,
     /// Whether each local unknown is the one, on all ranks, that speaks for its row.
     pub(super) is_primary: Arc<[bool]>,
+    /// Once unknowns have been fixed.
+    twin: Option<Arc<prescribed::Twin>>,
 }
 
 /// Where one field lies in the local vector: node after node, each with all its components.
@@ -73,6 +76,7 @@ impl FieldLayout {
     /// The local index of one component at one of the field's nodes.
     #[inline]
     pub fn index(&self, node: u32, component: usize) -> u32 {
+        debug_assert!((node as usize) < self.nodes && component < self.components);
         (self.first + node as usize * self.components + component) as u32
     }
 }
@@ -138,6 +142,25 @@ impl Layout {
     /// The name of a local unknown, unless it is out of range or absent from a hand-made map.
     pub fn natural_id(&self, local: u32) -> Option<NaturalId> {
         self.names.of(local as usize)
+    }
+
+    /// A sum that tells whether two layouts give each row to the same unknown. Rows that are named
+    /// by their index add nothing, since those of a hand-made map need not be held. Collective.
+    pub(super) fn digest(&self) -> Result<u64> {
+        let rows = self.local_to_global().enumerate();
+        let named = rows
+            .filter(|(local, _)| self.is_primary[*local])
+            .filter_map(|(local, row)| {
+                let (row, name) = (row?, self.names.of(local)?);
+                let components = self.names.parts[name.field].components as u64;
+                let index = name
+                    .node
+                    .wrapping_mul(components)
+                    .wrapping_add(name.component as u64);
+                (name.field > 0 || index != row).then(|| check::hash((row, name)))
+            });
+        self.comm
+            .all_reduce_value(named.fold(0, u64::wrapping_add), crate::comm::Op::Sum)
     }
 
     /// The nodes of a field that is this layout's, and the same on all ranks. Collective.

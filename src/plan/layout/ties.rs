@@ -7,6 +7,7 @@
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
+use super::prescribed::{Recipe, Twin};
 use super::renumber::Merge;
 use super::{FieldLayout, Layout, NaturalId};
 use crate::Result;
@@ -17,8 +18,8 @@ impl Layout {
     /// The same local vector, with each pair of unknowns sharing one row. Collective.
     ///
     /// Any rank may give any pair, whether it holds the two or not, and pairs may repeat and chain.
-    /// Of the unknowns that a chain names, the one with the lowest natural id keeps its row. If
-    /// one of them is fixed, all are.
+    /// Of the unknowns that a chain names in this call, the one with the lowest natural id keeps its
+    /// row. If one of them is fixed, all are.
     pub fn with_ties(&self, pairs: &[[NaturalId; 2]]) -> Result<Self> {
         let (comm, names) = (&self.comm, pairs.as_flattened());
         let rows: Vec<_> = self.look_up(names)?.iter().map(Row::at).collect();
@@ -62,7 +63,11 @@ impl Layout {
                 merges.push(Merge { row, into, owner });
             }
         }
-        self.renumber(&is_removed, &merges)
+        let tie = |twin| Twin::new(Recipe::Ties(twin, pairs.to_vec()));
+        Ok(Self {
+            twin: self.twin.clone().map(tie),
+            ..self.renumber(&is_removed, &merges)?
+        })
     }
 
     /// [Ties](Self::with_ties) all components of a field, for pairs of node ids. Collective.

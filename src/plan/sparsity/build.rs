@@ -1,6 +1,7 @@
 //! Merging the ranks' patterns: ghost rows go to their owners, who keep the union.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytemuck::{Pod, Zeroable};
 
@@ -99,7 +100,9 @@ impl Sparsity {
         let ghost_columns = ghosts
             .map(|ghost| (blocks.owned + far.partition_point(|&other| other < ghost)) as u32)
             .collect();
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
         Self {
+            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             numbering: Arc::clone(numbering),
             blocks,
             far,

@@ -20,6 +20,7 @@ use crate::error::PlanError;
 /// The first two are the arrays of a PETSc AIJ matrix, so nothing is copied on the way there.
 #[derive(Debug)]
 pub struct Sparsity {
+    serial: u64,
     pub(super) numbering: Arc<Numbering>,
     pub(super) blocks: Blocks,
     /// The blocks that are columns here but are owned elsewhere, by ascending global index. Column
@@ -60,6 +61,12 @@ pub struct RowBlock<'a> {
 }
 
 impl Sparsity {
+    /// A number that no other plan's sparsity has. Keep it with an array of values to tell when that
+    /// is out of date: an update can move the entries and leave their count as it was.
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
     /// The length of the value array.
     pub fn value_count(&self) -> usize {
         self.ends[2]

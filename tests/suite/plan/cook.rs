@@ -201,3 +201,40 @@ fn runs_repeat_bit_for_bit_and_partitions_agree_to_rounding() {
         }
     });
 }
+
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let n = 60;
+    let cells: Vec<_> = (0..n * n)
+        .flat_map(|cell| corners(n, cell))
+        .map(|id| id as u32)
+        .collect();
+    let layout = Layout::from_ids(&Comm::serial(), &Vec::from_iter(0..(n + 1) * (n + 1))).unwrap();
+    let sets = [Elements::new(layout.fields()[0], 4, cells)];
+    let plan = AnyPlan::new(
+        PlanKind::Exchange,
+        &layout,
+        Some(&Pattern::from_elements(&sets)),
+    )
+    .unwrap();
+    let assemble = || {
+        let (cells, x) = (
+            ElementLoop::new(&plan, &sets).unwrap(),
+            vec![0.0; plan.owned_len()],
+        );
+        let kernel =
+            |cell: Element, _: &[f64], out: &mut [f64]| out.fill((cell.index as f64).sin());
+        let (mut r, mut values) = (x.clone(), vec![0.0; plan.owned_nnz().unwrap()]);
+        cells.residual(&x, &mut r, kernel).unwrap();
+        cells.jacobian(&x, &mut values, kernel).unwrap();
+        (r, values)
+    };
+    let pool = |threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+    };
+    let [one, two, five] = [1, 2, 5].map(|threads| pool(threads).install(assemble));
+    assert!(one == two && one == five);
+}

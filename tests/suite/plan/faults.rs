@@ -84,6 +84,7 @@ fn bad_patterns_give_one_error_on_all_ranks() {
             assert_eq!(
                 cause(coupled),
                 PlanError::OutsidePattern {
+                    set: 0,
                     element: 0,
                     rank: 1
                 }
@@ -291,6 +292,13 @@ fn ranks_must_agree_on_a_replicated_plan() {
         let message =
             "the first dimension of the pattern has length 2 on rank 0, where 3 is needed";
         assert_says(comm, plan(3, Some(&pattern)), message);
+        let elements = Pattern::from_elements(&[Elements::new(
+            Layout::from_ids(comm, &[0, 1]).unwrap().fields()[0],
+            1,
+            [0],
+        )]);
+        let message = "bad pattern on rank 0: a replicated plan takes a matrix or single entries, not elements";
+        assert_says(comm, plan(2, Some(&elements)), message);
         let message = "ranks 0 and 1 disagree on whether there is a pattern";
         assert_says(comm, plan(2, (last == 1).then_some(&pattern)), message);
     });
@@ -309,6 +317,14 @@ fn an_update_must_keep_the_owned_rows() {
                 rank: 1,
             };
             assert_eq!(cause(plan.update(&fewer, None)), changed);
+            plan.update(&two_nodes(comm), None).unwrap();
+            let swapped = Layout::from_ids(comm, &[1 - comm.rank() as u64]).unwrap();
+            assert_eq!(cause(plan.update(&swapped, None)), PlanError::Renumbered);
+            let by_hand = |map: &[i64]| Layout::from_map(comm, map, 1).unwrap();
+            let rebuilt = AnyPlan::new(kind, &by_hand(&[0]), None)
+                .unwrap()
+                .update(&by_hand(&[1, 0]), None);
+            assert_eq!(rebuilt.unwrap().local_len(), 2);
             let alone = Layout::from_ids(&comm.alone().unwrap(), &[0]).unwrap();
             assert_says(
                 comm,

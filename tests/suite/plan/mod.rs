@@ -5,6 +5,7 @@ mod cook;
 mod faults;
 mod layouts;
 mod oracle;
+mod prescribed;
 mod random;
 #[cfg(feature = "petsc")]
 mod solves;

@@ -1,7 +1,5 @@
 //! Codes with their own elements, solved by SNES.
 
-use std::cell::RefCell;
-
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use halofem::Result;
 use halofem::comm::{BlockRule, Comm, Op};
@@ -123,13 +121,9 @@ fn two_cells_are_solved_saved_and_restored_on_mostly_empty_ranks() {
             let sets = [springs];
             let plan = AnyPlan::new(kind, &layout, Some(&Pattern::from_elements(&sets))).unwrap();
             let springs = ElementLoop::new(&plan, &sets).unwrap();
+            let ends = (0..).zip(&ids).filter(|(_, id)| **id == 2);
             springs
-                .prescribe(
-                    (0..)
-                        .zip(&ids)
-                        .filter(|(_, id)| **id == 2)
-                        .map(|(at, _)| (at, 3.0)),
-                )
+                .prescribe(&Vec::from_iter(ends.map(|(at, _)| (at, 3.0))))
                 .unwrap();
             let mut x = Vector::from_plan(&plan).unwrap();
             let tangent =
@@ -170,121 +164,69 @@ fn two_cells_are_solved_saved_and_restored_on_mostly_empty_ranks() {
     });
 }
 
-/// Twelve unit springs in a row, and a cable from node 2 to node 11 that is slack at first. The
-/// rank that holds node 2 has the cable, and the other end is its ghost only while it is taut.
-struct Cabled {
-    ids: Vec<u64>,
-    layout: Layout,
-    springs: Elements,
-    plan: AnyPlan,
-    elements: ElementLoop,
-    is_taut: bool,
-    is_matrix_stale: bool,
-}
-
-impl Cabled {
-    const SLACK: f64 = 4.5;
-    const STIFFNESS: f64 = 2.0;
-
-    fn new(comm: &Comm, kind: PlanKind) -> Self {
+/// Twelve unit springs in a row, pulled at the end, and a cable from node 2 that is slack at first.
+/// Its other end is at node 11 or 9, which is a ghost of its rank only while it is taut.
+#[test]
+fn snes_carries_on_while_a_far_coupling_comes_slides_and_goes() {
+    let (slack, stiffness) = (4.5, 2.0);
+    on_mpi(&[1, 2, 3, 7], |comm| {
         let (ids, layout, springs) =
             chain(comm, BlockRule::over(comm, 12).range(comm.rank()), &[0]);
-        let sets = [springs.clone()];
-        let plan = AnyPlan::new(kind, &layout, Some(&Pattern::from_elements(&sets))).unwrap();
-        let elements = ElementLoop::new(&plan, &sets).unwrap();
-        Self {
-            ids,
-            layout,
-            springs,
-            plan,
-            elements,
-            is_taut: false,
-            is_matrix_stale: false,
-        }
-    }
-
-    fn displacement(&self, x: &[f64], node: u64) -> Result<f64> {
-        let local = self.elements.local(x)?;
-        let own = self
-            .ids
-            .iter()
-            .position(|&id| id == node)
-            .map_or(f64::MIN, |at| local[at]);
-        self.layout.comm().all_reduce_value(own, Op::Max)
-    }
-
-    fn search(&mut self, x: &[f64]) -> Result<()> {
-        let is_taut = self.displacement(x, 11)? - self.displacement(x, 2)? > Self::SLACK;
-        if is_taut != std::mem::replace(&mut self.is_taut, is_taut) {
-            let count = 2 * usize::from(is_taut && self.layout.comm().rank() == 0);
-            let (layout, ends) = self
-                .layout
-                .with_ghosts(self.layout.fields()[0], &[2, 11][..count])?;
-            let sets = [
-                self.springs.clone(),
-                Elements::new(ends, 2, &[0, 1][..count]),
-            ];
-            self.plan = self
-                .plan
-                .update(&layout, Some(&Pattern::from_elements(&sets)))?;
-            self.elements = ElementLoop::new(&self.plan, &sets)?;
-            self.is_matrix_stale = true;
-        }
-        Ok(())
-    }
-
-    fn residual(&mut self, x: &[f64], r: &mut [f64], force: f64) -> Result<()> {
-        self.search(x)?;
-        let ids = &self.ids;
-        self.elements.residual(x, r, |element, u, r| {
-            let stretch = u[1] - u[0];
-            let tension = [stretch, Self::STIFFNESS * (stretch - Self::SLACK)][element.set];
-            let is_last = element.set == 0 && ids[element.index] == 11;
-            r.copy_from_slice(&[-tension, tension - force * f64::from(is_last)]);
-        })
-    }
-
-    fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()> {
-        self.search(x)?;
-        if std::mem::take(&mut self.is_matrix_stale) {
-            *matrix = Mat::from_plan(&self.plan)?;
-        }
-        assert_eq!(matrix.nonzero_count(), 34 + 2 * u64::from(self.is_taut));
-        let kernel = |element: Element, _: &[f64], k: &mut [f64]| {
-            spring_matrix([1.0, Self::STIFFNESS][element.set], k)
-        };
-        matrix.assemble(|values| self.elements.jacobian(x, values, kernel))
-    }
-}
-
-#[test]
-fn snes_carries_on_while_a_far_coupling_comes_and_goes() {
-    on_mpi(&[1, 2, 3, 7], |comm| {
         for kind in PLANS {
-            let chain = RefCell::new(Cabled::new(comm, kind));
-            let plan = chain.borrow().plan.clone();
+            let sets = [springs.clone()];
+            let plan = AnyPlan::new(kind, &layout, Some(&Pattern::from_elements(&sets))).unwrap();
+            let elements = ElementLoop::new(&plan, &sets).unwrap();
+            let displacement = |x: &[f64], node: u64| -> Result<f64> {
+                let local = elements.local(x)?;
+                let own = ids
+                    .iter()
+                    .position(|&id| id == node)
+                    .map_or(f64::MIN, |at| local[at]);
+                comm.all_reduce_value(own, Op::Max)
+            };
             let (mut snes, mut x) = (
                 Snes::new(Mat::from_plan(&plan).unwrap()).unwrap(),
                 Vector::from_plan(&plan).unwrap(),
             );
-            for force in [0.25, 3.0, 0.125, 2.0] {
-                let residual = |x: &[f64], r: &mut [f64]| chain.borrow_mut().residual(x, r, force);
-                snes.solve_with(&mut x, residual, |x, matrix| {
-                    chain.borrow_mut().jacobian(x, matrix)
-                })
-                .unwrap();
-                let (chain, stiffness) = (chain.borrow(), Cabled::STIFFNESS);
-                let spanned = (9.0 * force)
-                    .min((force + stiffness * Cabled::SLACK) / (1.0 / 9.0 + stiffness));
+            let mut hooked_at = None;
+            for (force, end) in [(0.25, 11), (3.0, 11), (3.0, 9), (0.125, 9), (2.0, 11)] {
+                let residual = |x: &[f64], r: &mut [f64]| {
+                    let now = (displacement(x, end)? - displacement(x, 2)? > slack).then_some(end);
+                    if std::mem::replace(&mut hooked_at, now) != now {
+                        let count = 2 * usize::from(now.is_some() && comm.rank() == 0);
+                        let (wider, ends) =
+                            layout.with_ghosts(layout.fields()[0], &[2, end][..count])?;
+                        elements.update(
+                            &wider,
+                            &[springs.clone(), Elements::new(ends, 2, &[0, 1][..count])],
+                        )?;
+                    }
+                    elements.residual(x, r, |element, u, r| {
+                        let tension = [u[1] - u[0], stiffness * (u[1] - u[0] - slack)][element.set];
+                        let is_last = element.set == 0 && ids[element.index] == 11;
+                        r.copy_from_slice(&[-tension, tension - force * f64::from(is_last)]);
+                    })
+                };
+                let kernel = |element: Element, _: &[f64], k: &mut [f64]| {
+                    spring_matrix([1.0, stiffness][element.set], k)
+                };
+                let jacobian = |x: &[f64], matrix: &mut Mat| {
+                    matrix.assemble_for(&elements.plan()?, |values| {
+                        elements.jacobian(x, values, kernel)
+                    })
+                };
+                let report = snes.solve_with(&mut x, residual, jacobian).unwrap();
+                // The problem is linear in two pieces, so a right matrix needs few steps.
+                assert!(report.newton_iterations <= 4, "{report:?}");
+                let span = (end - 2) as f64;
+                let spanned =
+                    (span * force).min((force + stiffness * slack) / (1.0 / span + stiffness));
                 assert_relative_eq!(
-                    chain.displacement(&x, 12).unwrap(),
-                    3.0 * force + spanned,
+                    displacement(&x, 12).unwrap(),
+                    (12.0 - span) * force + spanned,
                     max_relative = 1e-9
                 );
-                assert_eq!(
-                    (chain.is_taut, chain.plan.owned_range()),
-                    (force > 0.5, plan.owned_range())
-                );
+                assert_eq!(hooked_at.is_some(), force > 0.5);
             }
         }
     });

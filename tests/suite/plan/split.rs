@@ -59,9 +59,7 @@ fn interior_elements_are_computed_while_both_exchanges_travel() {
         for kind in PLANS {
             let plan = AnyPlan::new(kind, &layout, None).unwrap();
             let [mut u, mut force] = [(); 2].map(|()| Ghosted::new(&plan).unwrap());
-            fixed
-                .iter()
-                .for_each(|&unknown| u.prescribe(unknown, -3.0).unwrap());
+            u.prescribe(&[(0, -3.0)][..fixed.len()]).unwrap();
             let [interior, boundary] = u.interior_and_boundary(&bars).unwrap();
             assert_eq!(boundary, vec![0; usize::from(first > 0)]);
             let (early, late) = interior.split_at(3);
@@ -114,11 +112,6 @@ fn a_sum_can_add_to_what_is_there() {
         let mut sum = v.begin_add();
         sum.add(1, 1.0 + comm.rank() as f64);
         assert_eq!(sum.finish().unwrap(), [102.0 - comm.rank() as f64]);
-        let message = format!(
-            "bad prescribed value on rank {}: local unknown 1 is not fixed",
-            comm.rank()
-        );
-        assert_eq!(cause(v.prescribe(1, 0.0)).to_string(), message);
     });
 }
 
@@ -135,20 +128,27 @@ fn an_exchange_that_one_rank_abandons_leaves_nobody_waiting() {
             if comm.rank() == 0 {
                 assert_eq!(v.update().unwrap()[1], 2.0);
                 assert_eq!(v.update().unwrap()[1], 2.0);
-                match v.begin_sum().finish() {
-                    Ok(sums) => assert!(sums[0].is_nan() && !comm.is_checking()),
-                    Err(error) => assert_eq!(
-                        error.to_string(),
-                        "bad sum on rank 1: it was dropped unfinished"
-                    ),
-                }
+                assert_eq!(v.begin_sum().finish().unwrap(), [0.0]);
             } else {
                 drop(v.begin_update().unwrap());
                 std::mem::forget(v.begin_update().unwrap());
-                drop(v.begin_sum());
+                drop(v.begin_sum().send().unwrap());
             }
             v.owned_mut()[0] = 5.0;
             assert_eq!(v.update().unwrap()[1], 5.0);
         }
+    });
+}
+
+#[test]
+fn the_callers_messages_are_never_taken_for_ghosts() {
+    on_both(&[2], |comm| {
+        let plan = ExchangePlan::new(&two_nodes(comm), None).unwrap();
+        let (other, mut local, mut own) = (1 - comm.rank(), [0.0; 2], [0.0]);
+        let sent = plan.comm().send(vec![7.0], other).start().unwrap();
+        plan.scatter_forward(&[1.0], &mut local).unwrap();
+        plan.comm().receive(&mut own[..]).run().unwrap();
+        sent.wait().unwrap();
+        assert_eq!((local, own), ([1.0; 2], [7.0]));
     });
 }
