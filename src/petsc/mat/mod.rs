@@ -29,6 +29,8 @@ pub struct Mat {
     handle: Handle<ffi::_p_Mat>,
     /// `None` for a matrix without entries.
     arrays: Option<Rc<Arrays>>,
+    /// Of the sparsity that the arrays follow.
+    serial: Option<u64>,
     rows: Rows,
     nonzero_count: u64,
     marks: Marks,
@@ -47,6 +49,7 @@ impl Mat {
             handle: team.call(|| arrays.matrix(&rows))?,
             nonzero_count: team.comm.all_reduce_value(own_count as u64, Op::Sum)?,
             arrays: Some(arrays),
+            serial: Some(plan.sparsity()?.serial()),
             rows,
             marks: Marks::default(),
             assemblies: 0,
@@ -60,6 +63,7 @@ impl Mat {
         Ok(Self {
             handle: create_shell(&rows, null_mut())?,
             arrays: None,
+            serial: None,
             rows,
             nonzero_count: 0,
             marks: Marks::default(),
@@ -85,6 +89,23 @@ impl Mat {
             unsafe { finish_assembly(self.raw()) }
         })?;
         filled
+    }
+
+    /// Like [`assemble`](Self::assemble), for a plan that may have been [updated](Plan::update). If
+    /// this matrix was made from another plan, a new one takes its place and its marks. Collective.
+    pub fn assemble_for(
+        &mut self,
+        plan: &dyn Plan,
+        fill: impl FnOnce(&mut [f64]) -> Result<()>,
+    ) -> Result<()> {
+        if self.serial != Some(plan.sparsity()?.serial()) {
+            let mut new = Self::from_plan(plan)?;
+            let same_rows = self.rows.check_same("plan", &new.rows);
+            self.rows.team.agree(same_rows)?;
+            new.inherit(&self.edition()?)?;
+            *self = new;
+        }
+        self.assemble(fill)
     }
 
     /// The array that [`assemble`](Self::assemble) lends.

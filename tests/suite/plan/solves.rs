@@ -5,8 +5,7 @@ use halofem::Result;
 use halofem::comm::{BlockRule, Comm, Op};
 use halofem::petsc::{Mat, Snes, Vector};
 use halofem::plan::{
-    AnyPlan, Colouring, Element, ElementLoop, Elements, Layout, NaturalOrder, Pattern, Plan,
-    PlanKind,
+    AnyPlan, Colouring, Element, ElementLoop, Elements, Layout, NaturalOrder, Pattern,
 };
 
 use super::cook::{Membrane, N};

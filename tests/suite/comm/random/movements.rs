@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use halofem::comm::{Op, SendMode};
-use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, Slice};
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis};
 
+use super::reductions::Operator;
 use super::{Case, Cut, Form, check, values, with_length};
 use crate::comm::strided::{BLANK, Dice, Strided};
-use crate::comm::support::{Completion, complete, on_every_setup, ring};
+use crate::comm::support::{Completion, Context, complete, on_every_setup, ring};
 use crate::launch::on_both;
 
 #[test]

@@ -1,9 +1,11 @@
 //! Reductions and scans against a serial fold.
 
+use std::ops::Range;
+
 use halofem::comm::{InPlace, Op};
 use ndarray::{ArrayD, Axis};
 
-use super::{Case, Cut, Form, PRIME, check, values, with_length};
+use super::{Case, Cut, PRIME, check, values, with_length};
 use crate::comm::strided::BLANK;
 use crate::comm::support::{complete, on_every_setup};
 
@@ -31,7 +33,7 @@ fn add_modulo(a: i64, b: i64) -> i64 {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Operator {
+pub enum Operator {
     Sum,
     Max,
     PackedMinMax,
@@ -48,7 +50,7 @@ impl Operator {
         Self::PackedMinMax,
     ];
 
-    fn fold(self, ranks: Range<usize>, shape: &[usize]) -> Option<ArrayD<i64>> {
+    pub fn fold(self, ranks: Range<usize>, shape: &[usize]) -> Option<ArrayD<i64>> {
         ranks
             .map(|rank| values(rank, shape))
             .reduce(|mut all, next| {
