@@ -2,7 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(petsc_has_mumps, petsc_has_ctx_destroy)");
+    println!("cargo::rustc-check-cfg=cfg(petsc_has_ctx_destroy)");
     #[cfg(feature = "petsc")]
     if let Err(message) = petsc::configure() {
         for line in message.lines() {
@@ -39,16 +39,16 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         Vec(Get|Restore)Array(Read)?
         Mat(CreateSeqAIJWithArrays|CreateMPIAIJWithSplitArrays|GetDiagonalBlock)
         Mat(SetBlockSize|SetOption|AssemblyBegin|AssemblyEnd|Mult|Norm)
-        Mat(NullSpaceCreate|SetNearNullSpace|GetFactorAvailable|MumpsSetIcntl)
+        Mat(NullSpaceCreate|SetNearNullSpace|GetFactorAvailable)
         Mat(CreateShell|ShellSetOperation|ShellGetContext|GetLocalSize)
         Mat(ZeroEntries|GetRow|RestoreRow|SetValues)
         IS(CreateGeneral|SetBlockSize|GetLocalSize|GetIndices|RestoreIndices)
         PC(SetType|SetUp|GetFailedReason|GAMGSetUseSAEstEig|FieldSplitSetIS|FieldSplitGetSubKSP)
         PCShell(SetContext|GetContext|SetSetUp|SetApply)
-        PCFactor(SetMatSolverType|SetUpMatSolverType|GetMatrix)
+        PCFactorSetMatSolverType
         KSP(Create|SetOptionsPrefix|SetOperators|SetType|SetTolerances|SetFromOptions|Solve)
         KSPSetReusePreconditioner
-        KSPGet(PC|Operators|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
+        KSPGet(PC|Tolerances|Operators|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
         SNESVI(SetVariableBounds|GetInactiveSet)
         SNES(Create|SetType|Solve|MonitorSet|ConvergedDefault|LineSearchSetTolerances)
         SNESSet(OptionsPrefix|Function|Jacobian|Tolerances|ConvergenceTest|FromOptions)
@@ -125,9 +125,6 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         } else if !defines("PETSC_USE_REAL_DOUBLE") {
             "is not in double precision: halofem needs --with-precision=double"
         } else {
-            if defines("PETSC_HAVE_MUMPS") {
-                println!("cargo::rustc-cfg=petsc_has_mumps");
-            }
             return Ok(());
         };
         Err(format!("This PETSc {found} {flaw}.\n{HOW_TO_INSTALL}"))

@@ -56,6 +56,14 @@ impl LinearFailure {
         }
     }
 
+    /// The solver claimed success, but its answer leaves a large residual.
+    pub fn false_convergence() -> Self {
+        Self {
+            reason: "DIVERGED_TRUE_RESIDUAL".into(),
+            preconditioner: None,
+        }
+    }
+
     /// Asks a solver how its last solve failed, if it did on any rank. Collective.
     ///
     /// # Safety
@@ -104,6 +112,9 @@ impl LinearFailure {
             }
             "INDEFINITE_PC" => {
                 "the matrix or its preconditioner is not positive definite; try -ksp_type gmres or -pc_type lu"
+            }
+            "TRUE_RESIDUAL" => {
+                "the linear solver stopped with a large residual, so the operator or the preconditioner may be singular"
             }
             "NANORINF" => "the linear solver met a number that is not finite",
             "PC_FAILED" | "PCSETUP_FAILED" => "the preconditioner failed",

@@ -1,5 +1,6 @@
 //! Linear solves.
 
+use std::ptr::null_mut;
 use std::rc::Rc;
 
 use super::callbacks::{Loan, Slot};
@@ -108,8 +109,9 @@ impl Ksp {
         loop {
             let mut engine = self.take_engine()?;
             self.setup.check_operator()?;
-            engine.solve(Loan::new(&mut shell, &mut self.setup), b, x)?;
+            let is_false = engine.solve(Loan::new(&mut shell, &mut self.setup), b, x)?;
             let (report, failure) = team.call(|| engine.conclude())?;
+            let failure = failure.or(is_false.then(LinearFailure::false_convergence));
             let Some(failure) = failure else {
                 x.copy_from_slice(&engine.x);
                 self.engine = Some(engine);
@@ -217,16 +219,17 @@ impl Engine {
         })
     }
 
-    /// Leaves the solution in `self.x`, and returns any error of PETSc's or of the caller's.
-    /// Collective.
+    /// Leaves the solution in `self.x`, and returns any error of PETSc's or of the caller's, or else
+    /// whether the solver [claims too much](Self::claims_too_much). Collective.
     fn solve(
         &mut self,
         mut loan: Loan<dyn ShellCode + '_>,
         b: &[f64],
         guess: &[f64],
-    ) -> Result<()> {
+    ) -> Result<bool> {
         self.b.copy_from_slice(b);
         self.x.copy_from_slice(guess);
+        let with_workspace = loan.setup.method.workspace();
         // SAFETY: the solver is alive, the two vectors have its rows, and its callbacks expect the loan.
         let solved = self.x.rows().team.call(|| unsafe {
             // The operator may have changed since the last solve.
@@ -234,9 +237,49 @@ impl Engine {
                 finish_assembly(self.operator.raw())?;
             }
             let (ksp, b, x) = (self.handle.raw(), self.b.raw()?, self.x.raw()?);
-            self.slot.lend(&mut loan, || ffi::KSPSolve(ksp, b, x))
+            let (slot, lent) = (&self.slot, &mut loan);
+            with_workspace(move || slot.lend(lent, || ffi::KSPSolve(ksp, b, x)))
         });
-        loan.error.map_or(solved, Err)
+        let is_suspect =
+            solved.is_ok() && loan.error.is_none() && loan.setup.method.may_converge_falsely();
+        let team = &self.x.rows().team;
+        let judged =
+            solved.and_then(|()| team.call(|| Ok(is_suspect && self.claims_too_much(&mut loan)?)));
+        loan.error.map_or(judged, Err)
+    }
+
+    /// Whether the solver says that it met a tolerance, and b - A x is nowhere near it. Flexible
+    /// GMRES does so when a preconditioner returns zeros. Collective.
+    fn claims_too_much(&self, loan: &mut Loan<dyn ShellCode + '_>) -> Result<bool> {
+        let (ksp, mut rtol, mut atol) = (self.handle.raw(), 0.0, 0.0);
+        // SAFETY: the solver is alive, and PETSc skips the null outputs.
+        let reason = unsafe {
+            check(ffi::KSPGetTolerances(
+                ksp,
+                &mut rtol,
+                &mut atol,
+                null_mut(),
+                null_mut(),
+            ))?;
+            linear_reason(ksp)?
+        };
+        if ![
+            "CONVERGED_RTOL",
+            "CONVERGED_ATOL",
+            "CONVERGED_HAPPY_BREAKDOWN",
+        ]
+        .contains(&&*reason)
+        {
+            return Ok(false);
+        }
+        let mut residual = Vector::zeros(self.x.rows())?;
+        let (operator, x, product) = (self.operator.raw(), self.x.raw()?, residual.raw()?);
+        // SAFETY: the operator and the vectors are alive, and its callback expects the loan.
+        unsafe { self.slot.lend(loan, || ffi::MatMult(operator, x, product)) }?;
+        residual.add_scaled(-1.0, &self.b)?;
+        // Rounding, and a preconditioned norm, leave the true residual above the tested one.
+        let allowed = (100.0 * rtol).max(1e-4) * self.b.norm()? + 100.0 * atol;
+        Ok(residual.norm()? > allowed)
     }
 
     /// Reads how the solve ended. Collective.

@@ -42,8 +42,6 @@ pub struct Usage {
     pub differences: bool,
     /// SNES makes the matrix unsymmetric.
     pub loses_symmetry: bool,
-    /// SNES resets the solver, which drops any setting of the factors.
-    pub is_reset: bool,
 }
 
 /// What a solver remembers about its linear method from one set-up to the next.
@@ -53,6 +51,7 @@ pub struct Method {
     /// Whether the matrix only serves the preconditioner.
     matrix_free: bool,
     relies_on_symmetry: bool,
+    has_varying_preconditioner: bool,
     /// Whether our workspace setting is in force.
     sizes_workspace: bool,
     workspace: PetscInt,
@@ -65,6 +64,7 @@ impl Method {
             direct: false,
             matrix_free: false,
             relies_on_symmetry: false,
+            has_varying_preconditioner: false,
             sizes_workspace: false,
             workspace: FIRST_WORKSPACE,
         })
@@ -125,19 +125,19 @@ impl Method {
         let keeps_symmetry = SYMMETRIC_PRECONDITIONERS.contains(&name);
         let is_promised = parts.positive_definite && !usage.loses_symmetry && !usage.differences;
         let by_mark = symmetric && keeps_symmetry && !self.matrix_free;
+        self.has_varying_preconditioner = VARYING_PRECONDITIONERS.contains(&name);
         let ksp_type = if self.direct && !self.matrix_free {
             if is_lagged { c"gmres" } else { c"preonly" }
         } else if by_mark || (is_promised && (keeps_symmetry || self.direct || name == "shell")) {
             c"cg"
-        } else if VARYING_PRECONDITIONERS.contains(&name) {
+        } else if self.has_varying_preconditioner {
             c"fgmres"
         } else {
             c"gmres"
         };
         self.relies_on_symmetry = by_mark || (symmetric && name == "cholesky");
-        self.sizes_workspace = package.as_deref() == Some(c"mumps")
-            && !usage.is_reset
-            && self.option(c"-mat_mumps_icntl_14")?.is_none();
+        self.sizes_workspace =
+            package.as_deref() == Some(c"mumps") && self.option(c"-mat_mumps_icntl_14")?.is_none();
         let mut pc = null_mut();
         // SAFETY: the solver is alive, and owns its preconditioner.
         unsafe {
@@ -216,28 +216,35 @@ impl Method {
         Ok((chosen.unwrap_or_else(|| default.into()), package))
     }
 
-    /// Sets what exists only once the options are read. Collective.
-    ///
-    /// # Safety
-    /// `ksp` must be alive, and have had its defaults set by this method.
-    #[cfg(petsc_has_mumps)]
-    pub unsafe fn finish(&self, ksp: ffi::KSP) -> Result<()> {
-        if !self.sizes_workspace {
-            return Ok(());
-        }
-        let (mut pc, mut factor) = (null_mut(), null_mut());
-        // SAFETY: the solver owns its preconditioner, which is MUMPS's and owns the factor.
-        unsafe {
-            check(ffi::KSPGetPC(ksp, &mut pc))?;
-            check(ffi::PCFactorSetUpMatSolverType(pc))?;
-            check(ffi::PCFactorGetMatrix(pc, &mut factor))?;
-            check(ffi::MatMumpsSetIcntl(factor, 14, self.workspace))
+    /// Something to run a solve in, which gives every factorisation our workspace setting.
+    pub fn workspace<T, F: FnOnce() -> Result<T>>(
+        &self,
+    ) -> impl FnOnce(F) -> Result<T> + use<T, F> {
+        let (prefix, percent) = (
+            self.prefix.clone(),
+            self.sizes_workspace.then_some(self.workspace),
+        );
+        move |solve| match percent {
+            Some(percent) => {
+                options::with_default(&prefix, "mat_mumps_icntl_14", &percent.to_string(), solve)
+            }
+            None => solve(),
         }
     }
 
-    #[cfg(not(petsc_has_mumps))]
-    pub unsafe fn finish(&self, _: ffi::KSP) -> Result<()> {
-        Ok(())
+    /// Runs `job` with a default for one of this solver's options, named without its hyphen.
+    pub fn with_default(
+        &self,
+        name: &str,
+        value: &str,
+        job: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        options::with_default(&self.prefix, name, value, job)
+    }
+
+    /// Whether the method can mistake a singular preconditioner for convergence.
+    pub fn may_converge_falsely(&self) -> bool {
+        self.has_varying_preconditioner
     }
 
     /// Enlarges MUMPS's workspace if that may cure `failure`, and says whether it did.

@@ -1,4 +1,4 @@
-//! PETSc's options database. Our own defaults never enter it.
+//! PETSc's options database. Our own defaults enter it only for the length of one call.
 
 use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
@@ -103,6 +103,23 @@ pub(super) fn find(prefix: &CStr, name: &CStr) -> Result<Option<String>> {
         ))?;
         Ok((found != ffi::FALSE).then(|| ffi::text(value).unwrap_or_default()))
     }
+}
+
+/// Runs `job` with an option set, unless it has a value already. This is for the settings that
+/// PETSc has no function for, or forgets whenever it makes new factors.
+pub(super) fn with_default<T>(
+    prefix: &CStr,
+    name: &str,
+    value: &str,
+    job: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let name = format!("-{}{name}", prefix.to_string_lossy());
+    if find(c"", &checked_name(&name)?)?.is_some() {
+        return job();
+    }
+    set_option(&name, value)?;
+    let result = job();
+    clear_option(&name).and(result)
 }
 
 /// Sets those of the options that have no value yet. Of two with one name, the later counts.

@@ -91,6 +91,11 @@ impl Setup {
     /// it. Returns the old one if it was replaced. Collective.
     pub fn follow_matrix(&mut self) -> Result<Option<Edition>> {
         let is_replaced = !self.edition.is_of(&self.matrix);
+        let which = if is_replaced { "a new" } else { "the same" };
+        self.rows
+            .team
+            .comm
+            .confirm(&format!("going on with {which} matrix"), Ok(()))?;
         if is_replaced {
             self.matrix.inherit(&self.edition)?;
         }
@@ -103,6 +108,10 @@ impl Setup {
     pub fn refresh(&mut self) -> Result<()> {
         check_running()?;
         self.rows.team.agree(self.check_matrix())?;
+        if !self.edition.is_of(&self.matrix) {
+            // This may be another problem, which a method for symmetric ones would solve wrongly.
+            self.edition.forget_symmetry();
+        }
         self.is_stale |= self.follow_matrix()?.is_some();
         Ok(())
     }
@@ -126,8 +135,6 @@ impl Setup {
         ksp: ffi::KSP,
         slot: &Rc<Slot>,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the solver.
-        unsafe { self.method.finish(ksp) }?;
         if let Some(hook) = &mut self.hook {
             let team = &self.rows.team;
             team.agree(Error::catch(team.comm.rank(), || hook(solver)))?;
@@ -172,7 +179,10 @@ impl Setup {
 
 /// # Safety
 /// `ksp` must be alive.
-unsafe fn preconditioner_of_type(ksp: ffi::KSP, name: &std::ffi::CStr) -> Result<Option<ffi::PC>> {
+pub unsafe fn preconditioner_of_type(
+    ksp: ffi::KSP,
+    name: &std::ffi::CStr,
+) -> Result<Option<ffi::PC>> {
     let (mut pc, mut matches) = (null_mut(), ffi::FALSE);
     // SAFETY: the caller vouches for the solver, which owns its preconditioner.
     unsafe {

@@ -16,6 +16,8 @@ pub(super) struct Spans {
     /// Runs of three, as the nodes of a solid are.
     triples: Vec<[u32; 2]>,
     singles: Vec<[u32; 2]>,
+    /// Right positions, whose left ones count from 0. A scattered message packs fastest so.
+    list: Vec<u32>,
     /// How long the two arrays must be.
     ends: [usize; 2],
 }
@@ -84,7 +86,22 @@ impl Spans {
             end += len;
             [end - len, right, len]
         }));
-        (spans, end)
+        if spans.singles.len() <= end - end / 8 || spans.ends[1] > u32::MAX as usize {
+            return (spans, end);
+        }
+        let mut list = vec![0; end];
+        spans.for_each(|left, right, len| {
+            (0..len).for_each(|i| list[left + i] = (right + i) as u32)
+        });
+        let ends = spans.ends;
+        (
+            Self {
+                list,
+                ends,
+                ..Self::default()
+            },
+            end,
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -110,6 +127,9 @@ impl Spans {
         }
         for &[left, right] in &self.singles {
             apply(left as usize, right as usize, 1);
+        }
+        for (left, &right) in self.list.iter().enumerate() {
+            apply(left, right as usize, 1);
         }
     }
 

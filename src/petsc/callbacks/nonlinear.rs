@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use super::{Loan, enter};
+use crate::comm::Op;
 use crate::error::PetscError;
 use crate::petsc::ffi::{self, PetscErrorCode, PetscInt};
 use crate::petsc::mat::{Edition, finish_assembly};
@@ -49,9 +50,13 @@ pub struct Attempt<'a> {
     tested_norms: [f64; 2],
     /// A matrix that was just replaced, which must outlive the callback that replaced it.
     replaced: Option<Edition>,
-    /// Whether the solver changes the matrix in place, and the caller's values if it has.
-    overwrites_matrix: bool,
+    /// Whether the solver is the semismooth one. It changes the matrix in place, and compares
+    /// residuals with distances to bounds.
+    is_semismooth: bool,
+    /// The caller's matrix values, while the solver has changed them.
     original_values: Option<Vec<f64>>,
+    /// What gives residuals the units of the unknowns, once it is known.
+    scale: Option<f64>,
     record: Record,
 }
 
@@ -59,15 +64,16 @@ impl<'a> Attempt<'a> {
     pub fn new(
         loan: Loan<'a, dyn SystemCode + 'a>,
         criteria: Criteria,
-        overwrites_matrix: bool,
+        is_semismooth: bool,
     ) -> Self {
         Self {
             loan,
             criteria,
             tested_norms: [f64::INFINITY; 2],
             replaced: None,
-            overwrites_matrix,
+            is_semismooth,
             original_values: None,
+            scale: None,
             record: Record::default(),
         }
     }
@@ -94,7 +100,7 @@ impl<'a> Attempt<'a> {
         // SAFETY: the solver and both vectors are alive, and the vectors are distinct.
         unsafe {
             if !self.has_failed() {
-                read(x, |x| write(f, |f| self.evaluate_residual(x, f)))??;
+                read(x, |x| write(f, |f| self.evaluate_residual(x, f)))???;
             }
             if !self.has_failed() {
                 // PETSc remembers this norm, so the line search does not reduce it again.
@@ -131,8 +137,8 @@ impl<'a> Attempt<'a> {
             let (setup, matrix_free) = (&mut *self.loan.setup, operator != assembled);
             let (old, new) = (setup.follow_matrix()?, setup.matrix.raw());
             let operator = if matrix_free { operator } else { new };
-            if self.overwrites_matrix {
-                self.original_values = Some(setup.matrix.give_away()?);
+            if self.is_semismooth {
+                self.original_values = Some(setup.matrix.give_away(self.scale.unwrap_or(1.0))?);
             }
             // Only this tells PETSc that an operator, or a preconditioner, without entries is new.
             if matrix_free {
@@ -152,19 +158,49 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn evaluate_residual(&mut self, x: &[f64], f: &mut [f64]) {
+    /// Collective.
+    fn evaluate_residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
         f.fill(0.0);
         self.loan.run(|code, _| code.system().residual(x, f));
+        if self.is_semismooth && self.scale.is_none() {
+            self.scale = Some(self.find_scale(x, f)?);
+        }
+        if let Some(scale) = self.scale {
+            f.iter_mut().for_each(|f| *f *= scale);
+        }
+        Ok(())
+    }
+
+    /// A power of two near the reciprocal of the first Jacobian's mean diagonal entry. Collective.
+    fn find_scale(&mut self, x: &[f64], f: &[f64]) -> Result<f64> {
+        let comm = self.loan.setup.rows.team.comm.clone();
+        if self.has_failed() || comm.any(!f.iter().all(|f| f.is_finite()))? {
+            return Ok(1.0);
+        }
+        self.assemble_jacobian(x);
+        let matrix = &self.loan.setup.matrix;
+        let sum = comm.all_reduce_value(matrix.diagonal_sum().unwrap_or(0.0), Op::Sum)?;
+        let scale = (matrix.global_size() as f64 / sum).log2().round().exp2();
+        Ok(if scale.is_normal() { scale } else { 1.0 })
+    }
+
+    /// A norm of PETSc's, in the units of the caller's residual.
+    fn unscaled(&self, norm: f64) -> f64 {
+        norm / self.scale.unwrap_or(1.0)
     }
 
     fn assemble_jacobian(&mut self, x: &[f64]) {
         let is_first = self.record.residual_norms.len() <= 1;
+        let needs_diagonal = self.is_semismooth;
         self.loan.run(|code, setup| {
             let before = (setup.matrix.raw(), setup.matrix.assemblies());
             let had_entries = setup.matrix.has_entries();
             code.system().jacobian(x, &mut setup.matrix)?;
             setup.check_matrix()?;
             setup.method.check_still_suits(&setup.matrix, had_entries)?;
+            if needs_diagonal {
+                setup.matrix.diagonal_sum()?;
+            }
             // Factorisations and multigrid fail obscurely on a NaN, some on one rank alone.
             if is_first || before != (setup.matrix.raw(), setup.matrix.assemblies()) {
                 setup.matrix.check_finite(JACOBIAN)
@@ -187,7 +223,7 @@ impl<'a> Attempt<'a> {
         iteration: PetscInt,
         norm: f64,
     ) -> Result<Option<ffi::SNESConvergedReason>> {
-        let (mut rtol, mut must_iterate) = (0.0, ffi::FALSE);
+        let (norm, mut rtol, mut must_iterate) = (self.unscaled(norm), 0.0, ffi::FALSE);
         // SAFETY: the caller vouches for the solver, and PETSc skips the null outputs.
         unsafe {
             check(ffi::SNESGetTolerances(
@@ -221,6 +257,7 @@ impl<'a> Attempt<'a> {
     /// # Safety
     /// `snes` must be alive and solving.
     unsafe fn monitor(&mut self, snes: ffi::SNES, norm: f64) -> Result<()> {
+        let norm = self.unscaled(norm);
         self.record.residual_norms.push(norm);
         self.record.quiet_iterate = None;
         if self.criteria.is_noise(norm) {

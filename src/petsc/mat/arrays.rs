@@ -54,6 +54,21 @@ impl Arrays {
         self.blocks.iter().map(|block| block.values.clone())
     }
 
+    /// The position of each owned row's diagonal entry among the values, if it has one.
+    pub fn diagonal(&self) -> impl Iterator<Item = Option<usize>> {
+        let Block {
+            row_starts,
+            columns,
+            ..
+        } = &self.blocks[0];
+        // SAFETY: PETSc only reads the pattern of the diagonal block.
+        let (row_starts, columns) = unsafe { (&*row_starts.raw(), &*columns.raw()) };
+        row_starts.windows(2).zip(0..).map(move |(bounds, row)| {
+            let (start, end) = (bounds[0] as usize, bounds[1] as usize);
+            Some(start + columns[start..end].binary_search(&row).ok()?)
+        })
+    }
+
     /// A matrix that works on these arrays. Collective.
     pub fn matrix(self: &Rc<Self>, rows: &Rows) -> Result<Handle<ffi::_p_Mat>> {
         let (comm, n, global) = (rows.team.raw(), rows.owned, rows.global);

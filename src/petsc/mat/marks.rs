@@ -21,6 +21,8 @@ impl Mat {
     ///
     /// Solvers then default to faster methods, which may read the upper triangle alone.
     pub fn set_symmetric(&mut self, symmetric: bool) -> Result<()> {
+        let what = format!("set_symmetric({symmetric})");
+        self.rows.team.comm.confirm(&what, Ok(()))?;
         self.tell_symmetry(symmetric)?;
         self.marks.symmetric = Some(symmetric);
         Ok(())
@@ -106,6 +108,10 @@ pub struct Edition {
 impl Edition {
     pub fn is_of(&self, matrix: &Mat) -> bool {
         self.handle.raw() == matrix.raw()
+    }
+
+    pub fn forget_symmetry(&mut self) {
+        self.marks.symmetric = None;
     }
 
     pub fn has_marks_of(&self, matrix: &Mat) -> bool {

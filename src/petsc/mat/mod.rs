@@ -204,10 +204,29 @@ impl Mat {
         ranges.try_for_each(|range| self.rows.team.check_finite(what, &self.values()[range]))
     }
 
-    /// Lets a solver make any matrix of this one, and returns the values to [take
+    /// The sum of the magnitudes of this rank's diagonal entries, which must all be in the pattern.
+    pub(super) fn diagonal_sum(&self) -> Result<f64> {
+        let rows = self.arrays()?.diagonal().zip(self.rows.first..);
+        rows.map(|(position, row)| {
+            let why = || {
+                format!("vinewtonssls needs a diagonal entry in row {row}: add it to the pattern")
+            };
+            let position = position.ok_or_else(|| PetscError::invalid("matrix", why()))?;
+            Ok(self.values()[position].abs())
+        })
+        .sum()
+    }
+
+    /// Scales the matrix, lets a solver make any other of it, and returns the values to [take
     /// back](Self::take_back). Collective.
-    pub(super) fn give_away(&mut self) -> Result<Vec<f64>> {
-        self.tell_symmetry(false).map(|()| self.values().to_vec())
+    pub(super) fn give_away(&mut self, scale: f64) -> Result<Vec<f64>> {
+        self.tell_symmetry(false)?;
+        let original = self.values().to_vec();
+        self.assemble(|values| {
+            values.iter_mut().for_each(|value| *value *= scale);
+            Ok(())
+        })?;
+        Ok(original)
     }
 
     /// Collective.

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::error::PetscError;
 use crate::petsc::ffi;
 use crate::petsc::session::check;
-use crate::petsc::setup::Setup;
+use crate::petsc::setup::{Setup, preconditioner_of_type};
 use crate::petsc::vector::{Rows, Vector};
 
 /// What PETSc takes for no bound.
@@ -84,6 +84,30 @@ impl BoundsMethod {
             Self::ActiveSet => c"vinewtonrsls",
             Self::Semismooth => c"vinewtonssls",
         }
+    }
+
+    /// Fails if a hook has undone what [`choose`](Self::choose) relied on.
+    ///
+    /// # Safety
+    /// `snes` must be alive and own `ksp`.
+    pub unsafe fn check_in_force(self, snes: ffi::SNES, ksp: ffi::KSP) -> Result<()> {
+        let mut has_type = ffi::FALSE;
+        // SAFETY: the caller vouches for both solvers.
+        let breaks_on_reset = unsafe {
+            check(ffi::PetscObjectTypeCompare(
+                snes.cast(),
+                self.name().as_ptr(),
+                &mut has_type,
+            ))?;
+            preconditioner_of_type(ksp, c"fieldsplit")?.is_some()
+                || (!GAMG_CAN_BE_RESET && preconditioner_of_type(ksp, c"gamg")?.is_some())
+        };
+        if has_type == ffi::FALSE || (self == Self::ActiveSet && breaks_on_reset) {
+            let why =
+                "the hook changed a type that the method depends on: use -snes_type or -pc_type";
+            return Err(PetscError::invalid("solver for bounds", why));
+        }
+        Ok(())
     }
 
     /// The method that the options name, or else the one that suits the preconditioner.

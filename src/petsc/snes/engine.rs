@@ -104,7 +104,6 @@ impl Engine {
             rtol: LINEAR_RTOL,
             differences: setup.method.takes_differences()?,
             loses_symmetry: self.bounds_method == Some(BoundsMethod::Semismooth),
-            is_reset: self.bounds_method == Some(BoundsMethod::ActiveSet),
         };
         let (snes, mut ksp, mut line_search) = (self.handle.raw(), null_mut(), null_mut());
         // SAFETY: the solver is alive, and owns its linear solver and its line search.
@@ -135,7 +134,11 @@ impl Engine {
                     KEEP_INT,
                 ))?;
             }
-            check(ffi::SNESSetFromOptions(snes))?;
+            // Otherwise an unknown within 1e-8 of a bound would rest on it, whatever its units.
+            let read_options = || check(ffi::SNESSetFromOptions(snes));
+            setup
+                .method
+                .with_default("snes_vi_zero_tolerance", "0", read_options)?;
             // After the options, one of which cancels monitors.
             check(ffi::SNESMonitorSet(
                 snes,
@@ -143,7 +146,9 @@ impl Engine {
                 self.slot.context(),
                 None,
             ))?;
-            setup.finish::<dyn SystemCode>(snes.cast(), ksp, &self.slot)
+            setup.finish::<dyn SystemCode>(snes.cast(), ksp, &self.slot)?;
+            self.bounds_method
+                .map_or(Ok(()), |method| method.check_in_force(snes, ksp))
         }
     }
 
@@ -155,17 +160,18 @@ impl Engine {
         bounds: Option<&Bounds>,
         criteria: Criteria,
     ) -> Result<Record> {
+        let with_workspace = setup.method.workspace();
         let (snes, mut loan) = (self.handle.raw(), Loan::new(code, setup));
         loan.active_set_solver =
             (self.bounds_method == Some(BoundsMethod::ActiveSet)).then_some(snes);
-        let overwrites_matrix = self.bounds_method == Some(BoundsMethod::Semismooth);
-        let mut attempt = Attempt::new(loan, criteria, overwrites_matrix);
+        let is_semismooth = self.bounds_method == Some(BoundsMethod::Semismooth);
+        let mut attempt = Attempt::new(loan, criteria, is_semismooth);
         // SAFETY: the solver and the vector are alive, and the callbacks expect an attempt or its loan.
         let solved = self.x.rows().team.call(|| unsafe {
             bounds.map(|bounds| bounds.attach(snes)).transpose()?;
             let x = self.x.raw()?;
-            self.slot
-                .lend(&mut attempt, || ffi::SNESSolve(snes, null_mut(), x))
+            let (slot, attempt) = (&self.slot, &mut attempt);
+            with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)))
         });
         let record = attempt.finish()?;
         solved.map(|()| record)

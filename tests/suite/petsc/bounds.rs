@@ -1,6 +1,7 @@
 use halofem::Result;
-use halofem::petsc::{Criteria, NonlinearSystem, Shell, Snes};
-use halofem::plan::{Plan, PlanKind};
+use halofem::comm::Comm;
+use halofem::petsc::{Criteria, Mat, NonlinearSystem, Shell, Snes};
+use halofem::plan::{AllreducePlan, Pattern, Plan, PlanKind};
 
 use super::line::Line;
 use super::problems::{assert_not_converged, distance, with_both_plans, with_options, wrap};
@@ -143,6 +144,113 @@ fn bounds_are_never_ignored() {
             snes.solve_with(&mut x, infinite, |_, _| Ok(())),
             "DIVERGED",
             "not finite",
+        );
+    });
+}
+
+/// Forty springs between walls, with a force on node 10 and a stop at node 20. Node 30 has two
+/// bounds that it never meets, or else is held at zero by equal ones.
+fn push_against_a_stop(comm: &Comm, stiffness: f64, length: f64, is_pinned: bool) -> Result<f64> {
+    let rows: Vec<_> = (0..39_u32)
+        .flat_map(|i| (i.max(1) - 1..=(i + 1).min(38)).map(move |j| [i, j]))
+        .collect();
+    let plan = AllreducePlan::replicated(
+        comm,
+        39,
+        Some(&Pattern::default().with_couplings(rows.clone())),
+    )?;
+    let share = f64::from(comm.rank() == 0) * stiffness;
+    let entries: Vec<_> = rows
+        .iter()
+        .map(|[i, j]| if i == j { 2.0 * share } else { -share })
+        .collect();
+    let by_node = |value: &dyn Fn(u64) -> f64| {
+        Vec::from_iter(plan.owned_range().map(|row| value(row + 1) * length))
+    };
+    let room = if is_pinned { 0.0 } else { 100.0 };
+    let mut snes = Snes::new(Mat::from_plan(&plan)?)?;
+    snes.set_bounds(
+        &by_node(&|node| if node == 30 { -room } else { f64::NEG_INFINITY }),
+        &by_node(&|node| {
+            [(20, 1.0), (30, room)]
+                .into_iter()
+                .find(|stop| stop.0 == node)
+                .map_or(f64::INFINITY, |stop| stop.1)
+        }),
+    )?;
+    let residual = |x: &[f64], f: &mut [f64]| {
+        let u = [vec![0.0], comm.all_gather_vec(x)?, vec![0.0]].concat();
+        for (f, node) in f
+            .iter_mut()
+            .zip(plan.owned_range().map(|row| row as usize + 1))
+        {
+            *f = stiffness
+                * (2.0 * u[node] - u[node - 1] - u[node + 1] - length * f64::from(node == 10));
+        }
+        Ok(())
+    };
+    let mut x = vec![0.0; plan.owned_len()];
+    let report = snes.solve_with(&mut x, residual, |_, matrix| {
+        matrix.assemble(|values| plan.reverse_add_matrix(&entries, values))
+    })?;
+    // Norms are in the residual's units.
+    assert!(
+        (0.5..4.0).contains(&(report.residual_norms[0] / (stiffness * length))),
+        "{report:?}"
+    );
+    let exact = |node: u64| match node as f64 {
+        node if node <= 20.0 => node / 20.0 + node.min(20.0 - node) / 2.0,
+        node if is_pinned => (3.0 - node / 10.0).max(0.0),
+        node => 2.0 - node / 20.0,
+    };
+    Ok(distance(comm, &x, &by_node(&exact)) / length)
+}
+
+#[test]
+fn bounds_hold_in_any_units() {
+    on_mpi(&[1, 3], |comm| {
+        for options in ["", "-snes_type=vinewtonssls", "-pc_type=gamg"] {
+            for (stiffness, length) in [
+                (1.0, 1.0),
+                (2e11, 1e-3),
+                (1e-10, 1e-10),
+                (1e10, 1e10),
+                (1e3, 1e-10),
+            ] {
+                for is_pinned in [false, true] {
+                    let error = with_options(options, || {
+                        push_against_a_stop(comm, stiffness, length, is_pinned)
+                    });
+                    // PETSc's semismooth method has a threshold of 1e-6. It may fail, but not lie.
+                    if length < 1e-6 && !options.is_empty() && error.is_err() {
+                        assert_not_converged(comm, error, "DIVERGED", "");
+                        continue;
+                    }
+                    assert!(
+                        error.as_ref().is_ok_and(|&error| error < 1e-5),
+                        "{options} {stiffness} {length} {is_pinned}: {error:?}"
+                    );
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn the_semismooth_method_names_a_missing_diagonal() {
+    on_mpi(&[2], |comm| {
+        let pattern = Pattern::from_csr(&[0, 2, 3], &[0, 1, 0]);
+        let plan = AllreducePlan::replicated(comm, 2, Some(&pattern)).unwrap();
+        let error = with_options("-snes_type=vinewtonssls", || {
+            let mut snes = Snes::new(Mat::from_plan(&plan)?)?;
+            snes.set_bounds(&[-1.0], &[1.0])?;
+            snes.solve_with(&mut [0.0], |_, _| Ok(()), |_, _| Ok(()))
+        });
+        assert!(
+            error
+                .unwrap_err()
+                .to_string()
+                .contains("a diagonal entry in row 1")
         );
     });
 }

@@ -106,6 +106,7 @@ fn a_new_matrix_takes_over_the_near_null_space_unless_it_has_its_own() {
                 if case != "first" {
                     *ksp.matrix_mut() = Mat::from_plan(&truss.plan).unwrap();
                     truss.assemble_springs(ksp.matrix_mut(), 1.0);
+                    ksp.matrix_mut().set_symmetric(true).unwrap();
                 }
                 if case.starts_with("told") {
                     ksp.matrix_mut().set_near_null_space(&[]).unwrap();
@@ -116,7 +117,10 @@ fn a_new_matrix_takes_over_the_near_null_space_unless_it_has_its_own() {
                 counts[0].abs_diff(counts[1]) <= 3 && 3 * counts[1] < 2 * counts[2],
                 "{counts:?}"
             );
-            assert!(ksp.matrix().is_symmetric());
+            *ksp.matrix_mut() = Mat::from_plan(&truss.plan).unwrap();
+            truss.assemble_springs(ksp.matrix_mut(), 1.0);
+            recover(&truss, &mut ksp);
+            assert!(!ksp.matrix().is_symmetric());
         });
     });
 }
@@ -142,14 +146,34 @@ fn a_matrix_that_the_solver_cannot_carry_on_with_is_an_error() {
             let error = snes.solve(&mut system, &mut x).unwrap_err();
             assert_eq!(comm.agree::<()>(Err(error.clone())), Err(error.clone()));
             assert!(error.to_string().contains(words), "{error}");
-            *snes.matrix_mut() = Mat::from_plan(&line.plan).unwrap();
+            *snes.matrix_mut() = line.matrix();
             snes.solve(&mut line, &mut x).unwrap();
             line.assert_solved(&x);
-            assert!(snes.matrix().is_symmetric());
         }
         let mut ksp = Ksp::new(line.matrix()).unwrap();
         *ksp.matrix_mut() = longer.matrix();
         let error = ksp.solve(&line.forces(), &mut line.zeros()).unwrap_err();
         assert!(error.to_string().contains("new matrix has"), "{error}");
+    });
+}
+
+#[test]
+fn ranks_must_replace_and_mark_a_matrix_together() {
+    crate::launch::on_mpi(&[2], |comm| {
+        let line = Line::new(comm, halofem::plan::PlanKind::Exchange, 8, &[1]);
+        let (mut ksp, mut spare) = (Ksp::new(line.matrix()).unwrap(), line.matrix());
+        let error = spare
+            .set_symmetric(comm.rank() == 0)
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("set_symmetric(false)"), "{error}");
+        if comm.rank() == 1 {
+            std::mem::swap(ksp.matrix_mut(), &mut spare);
+        }
+        let error = ksp
+            .solve(&line.forces(), &mut line.zeros())
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("a new matrix"), "{error}");
     });
 }

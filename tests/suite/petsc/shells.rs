@@ -276,3 +276,33 @@ fn a_matrix_without_entries_says_what_it_lacks() {
         );
     });
 }
+
+#[test]
+fn a_singular_preconditioner_is_not_taken_for_convergence() {
+    on_mpi(&[1, 2], |comm| {
+        let line = Line::new(comm, PlanKind::Exchange, 20, &[1]);
+        for (is_promised, step) in [(false, 0), (true, 0), (false, 2), (true, 2)] {
+            let mut state = ();
+            let shell = Shell::new(&mut state).preconditioner(
+                |_, _| Ok(()),
+                move |_, r, z| {
+                    (0..r.len())
+                        .filter(|row| step > 0 && row % step == 0)
+                        .for_each(|row| z[row] = r[row]);
+                    Ok(())
+                },
+            );
+            let shell = if is_promised {
+                shell.positive_definite()
+            } else {
+                shell
+            };
+            let solved = Ksp::new(line.matrix()).unwrap().solve_shell(
+                shell,
+                &line.forces(),
+                &mut line.zeros(),
+            );
+            assert_not_converged(comm, solved, "DIVERGED", "");
+        }
+    });
+}

@@ -215,8 +215,9 @@ fn snes_carries_on_while_a_far_coupling_comes_slides_and_goes() {
                     })
                 };
                 let report = snes.solve_with(&mut x, residual, jacobian).unwrap();
-                // The problem is linear in two pieces, so a right matrix needs few steps.
-                assert!(report.newton_iterations <= 4, "{report:?}");
+                // The problem is linear in pieces, so with the right matrix the last step is exact.
+                let [before, last] = *report.residual_norms.last_chunk().unwrap();
+                assert!(last < 1e-10 * before, "{report:?}");
                 let span = (end - 2) as f64;
                 let spanned =
                     (span * force).min((force + stiffness * slack) / (1.0 / span + stiffness));
