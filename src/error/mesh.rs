@@ -38,8 +38,10 @@ pub enum MeshError {
     #[error("the file is empty")]
     EmptyFile,
     /// A file is of a format or version that cannot be read.
-    #[error("expected a Gmsh mesh of version 4.1 or 2.2, found {found}")]
+    #[error("expected {expected}, found {found}")]
     UnsupportedFormat {
+        /// The formats that could be read.
+        expected: String,
         /// What the file seems to be.
         found: String,
     },
@@ -80,6 +82,36 @@ pub enum MeshError {
         element: u64,
         /// The node.
         node: u64,
+    },
+    /// A file uses something that shapes the mesh and cannot be read.
+    #[error("{feature} is not supported: {cure}")]
+    UnsupportedFeature {
+        /// What it uses.
+        feature: String,
+        /// What to do instead.
+        cure: String,
+    },
+    /// A file names a set, part, instance or other thing that it does not define.
+    #[error("{kind} {name:?} is not defined")]
+    Undefined {
+        /// What kind of thing.
+        kind: String,
+        /// Its name or number.
+        name: String,
+    },
+    /// A file includes itself, directly or through others.
+    #[error("{path} includes itself")]
+    CircularInclude {
+        /// The file.
+        path: String,
+    },
+    /// Reading on would pass one of the documented limits.
+    #[error("{what} exceeds the limit of {limit}")]
+    LimitExceeded {
+        /// What is too large.
+        what: String,
+        /// The limit.
+        limit: u64,
     },
     /// Two nodes have the same id.
     #[error("node {node} is defined twice")]

@@ -11,7 +11,6 @@ pub struct CellBlock {
     cell_type: CellType,
     connectivity: Arc<[u32]>,
     ids: Vec<u64>,
-    pub(super) input_positions: Vec<u64>,
 }
 
 impl CellBlock {
@@ -20,13 +19,12 @@ impl CellBlock {
             cell_type,
             connectivity,
             ids,
-            input_positions,
+            ..
         } = piece;
         Self {
             cell_type,
             connectivity: connectivity.into(),
             ids,
-            input_positions,
         }
     }
 

@@ -1,10 +1,8 @@
 //! A whole mesh on one rank, and how to build one from arrays.
 
-use std::path::Path;
-
 use super::elements::Elements;
 use super::id_index::IdIndex;
-use super::{CellType, gmsh};
+use super::{CellType, DataArray};
 use crate::Result;
 use crate::error::MeshError;
 
@@ -32,6 +30,9 @@ pub struct MeshData {
     /// By dimension.
     pub(super) elements: [Elements; 4],
     pub(super) groups: Vec<GroupData>,
+    /// With a row for each node, and for each cell.
+    pub(super) point_data: Vec<DataArray>,
+    pub(super) cell_data: Vec<DataArray>,
     /// The cells have been checked and oriented, and have not changed since.
     pub(super) is_checked: bool,
 }
@@ -42,23 +43,12 @@ pub(super) struct GroupData {
     pub dim: usize,
     /// Sorted, distinct positions among the elements of this dimension.
     pub members: Vec<u32>,
+    /// Whether it is a set of nodes that stands for a region, and so takes in the nodes that
+    /// refinement puts between its members.
+    pub is_node_set: bool,
 }
 
 impl MeshData {
-    /// Reads a Gmsh file of version 4.1 or 2.2, ASCII or binary, and checks and orients its cells.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let name = path.display().to_string();
-        match std::fs::read(path) {
-            Ok(bytes) => Ok(gmsh::parse(&name, &bytes)?),
-            Err(cause) => Err(MeshError::Read {
-                path: name,
-                cause: cause.to_string(),
-            }
-            .into()),
-        }
-    }
-
     /// Starts a mesh from its nodes.
     pub fn new(coordinates: Vec<[f64; 3]>) -> Self {
         Self {
@@ -66,6 +56,8 @@ impl MeshData {
             coordinates,
             elements: Default::default(),
             groups: Vec::new(),
+            point_data: Vec::new(),
+            cell_data: Vec::new(),
             is_checked: false,
         }
     }
@@ -171,6 +163,16 @@ impl MeshData {
         }
     }
 
+    /// The arrays with a row for each node, in input order.
+    pub fn point_data(&self) -> &[DataArray] {
+        &self.point_data
+    }
+
+    /// The arrays with a row for each cell, in input order.
+    pub fn cell_data(&self) -> &[DataArray] {
+        &self.cell_data
+    }
+
     /// The dimension of the cells, or 0 while there are none.
     pub(super) fn dim(&self) -> usize {
         self.elements
@@ -199,6 +201,7 @@ impl MeshData {
                 name: name.to_owned(),
                 dim,
                 members: Vec::new(),
+                is_node_set: dim == 0,
             });
             self.groups.len() - 1
         });

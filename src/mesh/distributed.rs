@@ -133,11 +133,6 @@ impl Mesh {
     pub fn vtu(&self) -> Vtu<'_> {
         Vtu::new(self)
     }
-
-    /// The place of each local node among the nodes of the whole mesh, in input order.
-    pub(super) fn node_input_positions(&self) -> &[u64] {
-        &self.0.nodes.input_positions
-    }
 }
 
 impl fmt::Debug for Mesh {

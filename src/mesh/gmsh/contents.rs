@@ -156,7 +156,7 @@ impl Contents {
             node_ids: self.node_ids,
             elements: self.elements,
             groups: name_groups(&self.names, self.members),
-            is_checked: false,
+            ..MeshData::new(Vec::new())
         };
         let offsets = &self.element_offsets[mesh.dim()];
         mesh.check_and_orient().map_err(|defect| {
@@ -188,7 +188,12 @@ fn name_groups(
     let group = |((dim, name), mut members): (_, Vec<u32>)| {
         members.sort_unstable();
         members.dedup();
-        GroupData { name, dim, members }
+        GroupData {
+            name,
+            dim,
+            members,
+            is_node_set: false,
+        }
     };
     groups.into_iter().map(group).collect()
 }

@@ -6,6 +6,8 @@ mod scanner;
 mod v2;
 mod v4;
 
+use std::path::Path;
+
 use self::contents::Contents;
 use self::scanner::{Encoding, Scan, Scanner, excerpt};
 use super::MeshData;
@@ -18,13 +20,13 @@ enum Version {
 }
 
 /// `path` only names the file in errors.
-pub(super) fn parse(path: &str, bytes: &[u8]) -> Result<MeshData, MeshError> {
+pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<MeshData, MeshError> {
     if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
         // Lines end in carriage returns alone.
         let lines: Vec<_> = bytes.split(|&byte| byte == b'\r').collect();
         return parse(path, &lines.join(&b'\n'));
     }
-    read_file(&mut Scanner::new(path, bytes)).map_err(|error| *error)
+    read_file(&mut Scanner::new(&path.display().to_string(), bytes)).map_err(|error| *error)
 }
 
 fn read_file(scanner: &mut Scanner) -> Scan<MeshData> {
@@ -91,8 +93,12 @@ fn next_section<'a>(scanner: &mut Scanner<'a>) -> Scan<Option<&'a [u8]>> {
 
 /// Reads up to the end of `$MeshFormat`, and sets the scanner's encoding.
 fn read_format(scanner: &mut Scanner) -> Scan<Version> {
-    let unsupported =
-        |scanner: &Scanner, found| scanner.error(MeshError::UnsupportedFormat { found });
+    let unsupported = |scanner: &Scanner, found| {
+        scanner.error(MeshError::UnsupportedFormat {
+            expected: "a Gmsh mesh of version 4.1 or 2.2".into(),
+            found,
+        })
+    };
     let mut word = scanner.word();
     if word.is_empty() {
         return Err(scanner.error_at(None, MeshError::EmptyFile));

@@ -1,4 +1,4 @@
-//! Output for ParaView: gathers a mesh and its data on rank 0, in input order.
+//! Output for ParaView: gathers a mesh and its data on rank 0, in the order of their ids.
 
 mod xml;
 
@@ -19,7 +19,7 @@ const RANK: &str = "rank";
 
 /// A compressed `.vtu` file in the making, started by [`Mesh::vtu`].
 ///
-/// The file is one piece in input order, so only its cell array `rank` depends on the partition.
+/// The file is one piece in the order of the ids, so only its cell array `rank` depends on the partition.
 /// It also has the input ids, as `node_id` and `cell_id`. Arrays of two components get a third that
 /// is zero, and the first array of three is the active vector.
 #[derive(Debug)]
@@ -120,8 +120,7 @@ impl<'a> Vtu<'a> {
     fn gather(&self) -> Result<Grid> {
         let (mesh, comm) = (self.mesh, self.mesh.comm());
         let owned = mesh.owned_node_count();
-        let node_positions = mesh.node_input_positions();
-        let nodes = Gather::new(comm, &node_positions[..owned])?;
+        let nodes = Gather::new(comm, &mesh.node_ids()[..owned])?;
         let points = nodes.rows(mesh.coordinates()[..owned].as_flattened(), 3)?;
         let mut point_data = Vec::new();
         for field in &self.point_data {
@@ -136,17 +135,14 @@ impl<'a> Vtu<'a> {
         ));
 
         let blocks = || mesh.blocks().iter();
-        let positions: Vec<u64> = blocks()
-            .flat_map(|block| block.input_positions.iter().copied())
+        let ids: Vec<u64> = blocks()
+            .flat_map(|block| block.ids().iter().copied())
             .collect();
-        let cells = Gather::new(comm, &positions)?;
+        let cells = Gather::new(comm, &ids)?;
         let mut cell_data = Vec::new();
         for field in &self.cell_data {
             cell_data.push(field.to_array(cells.rows(field.values, field.components)?));
         }
-        let ids: Vec<u64> = blocks()
-            .flat_map(|block| block.ids().iter().copied())
-            .collect();
         cell_data.push(Array::new(
             RANK,
             1,
@@ -166,10 +162,7 @@ impl<'a> Vtu<'a> {
                 .chunks_exact(block.cell_type().node_count())
             {
                 types.push(block.cell_type() as u8);
-                rows.extend(
-                    cell.iter()
-                        .map(|&node| node_positions[node as usize] as i64),
-                );
+                rows.extend(cell.iter().map(|&node| mesh.node_ids()[node as usize]));
                 rows.resize(types.len() * width, 0);
             }
         }
@@ -177,7 +170,8 @@ impl<'a> Vtu<'a> {
             .rows(&types, 1)?
             .into_iter()
             .map(|code| CellType::ALL[usize::from(code)]);
-        let rows = cells.rows(&rows, width)?;
+        let rows = cells.rows(&rows, width)?.into_iter();
+        let rows: Vec<_> = rows.map(|id| nodes.place(id) as i64).collect();
         Ok(Grid::new(
             points,
             types.zip(rows.chunks_exact(width)),
@@ -259,18 +253,28 @@ fn check_fields(
 /// Brings rows from all ranks to their places on rank 0.
 struct Gather<'a> {
     comm: &'a Comm,
-    /// On rank 0, the place of each row in the order of arrival.
-    places: Vec<u64>,
+    /// On rank 0, all ids in ascending order, and the place of each row in the order of arrival.
+    ids: Vec<u64>,
+    places: Vec<usize>,
 }
 
 impl<'a> Gather<'a> {
-    /// The places of all ranks together must count from 0 without gaps.
-    fn new(comm: &'a Comm, places: &[u64]) -> Result<Self> {
-        let arrived = comm.sparse_exchange([(0, places.to_vec())])?;
-        Ok(Self {
+    /// No id may be on two ranks.
+    fn new(comm: &'a Comm, own: &[u64]) -> Result<Self> {
+        let arrived = comm.sparse_exchange([(0, own.to_vec())])?.into_iter();
+        let arrived: Vec<_> = arrived.flat_map(|(_, ids)| ids).collect();
+        let mut gather = Self {
             comm,
-            places: arrived.into_iter().flat_map(|(_, places)| places).collect(),
-        })
+            ids: arrived.clone(),
+            places: Vec::new(),
+        };
+        gather.ids.sort_unstable();
+        gather.places = arrived.into_iter().map(|id| gather.place(id)).collect();
+        Ok(gather)
+    }
+
+    fn place(&self, id: u64) -> usize {
+        self.ids.partition_point(|&other| other < id)
     }
 
     fn rows<T: Pod + Send + Sync>(&self, values: &[T], width: usize) -> Result<Vec<T>> {
@@ -280,7 +284,7 @@ impl<'a> Gather<'a> {
             .iter()
             .flat_map(|(_, values)| values.chunks_exact(width));
         for (row, &place) in rows.zip(&self.places) {
-            ordered[place as usize * width..][..width].copy_from_slice(row);
+            ordered[place * width..][..width].copy_from_slice(row);
         }
         Ok(ordered)
     }

@@ -84,7 +84,16 @@ fn other_versions_are_refused() {
     for version in ["4", "4.0", "3.0", "5.0"] {
         let found = format!("version {version:?}");
         let file = square_41().replacen("4.1", version, 1);
-        assert_eq!(line_and_fault(file), (Some(2), UnsupportedFormat { found }));
+        assert_eq!(
+            line_and_fault(file),
+            (
+                Some(2),
+                UnsupportedFormat {
+                    expected: "a Gmsh mesh of version 4.1 or 2.2".into(),
+                    found
+                }
+            )
+        );
     }
 }
 
