@@ -2,15 +2,29 @@
 
 use std::path::Path;
 
-use super::Assembler;
 use super::kernel::{Job, Program, Task};
 use super::model::Formula;
 use super::term::Support;
+use super::{Assembler, State};
 use crate::Result;
+use crate::mesh::{Series, Vtu};
+
+impl State<'_> {
+    /// Adds what [`write_vtu`](Self::write_vtu) writes to a series, as its frame at `time`. Collective.
+    pub fn write_frame(&self, series: &mut Series, time: f64) -> Result<()> {
+        let mut assembler = self.assembler.borrow_mut();
+        assembler.with_vtu(|frame| series.add(time, frame))
+    }
+}
 
 impl Assembler {
     /// Collective.
     pub(super) fn write_vtu(&mut self, path: &Path) -> Result<()> {
+        self.with_vtu(|file| file.write(path))
+    }
+
+    /// Hands `write` the mesh with every field and output. Collective.
+    fn with_vtu(&mut self, write: impl FnOnce(Vtu) -> Result<()>) -> Result<()> {
         let mesh = self.mesh.clone();
         let cell_count: usize = mesh.blocks().iter().map(|block| block.len()).sum();
         let mut arrays: Vec<(String, usize, Vec<f64>)> = Vec::new();
@@ -35,12 +49,10 @@ impl Assembler {
         for (field, layout) in names.fields.iter().zip(whole.layout().fields()) {
             file = file.point_data(&field.name, layout.components(), &unknowns[layout.range()]);
         }
-        arrays
-            .iter()
-            .fold(file, |file, (name, width, values)| {
-                file.cell_data(name, *width, values)
-            })
-            .write(path)
+        for (name, width, values) in &arrays {
+            file = file.cell_data(name, *width, values);
+        }
+        write(file)
     }
 
     /// `means` covers this rank's cells, block after block.

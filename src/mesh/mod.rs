@@ -50,4 +50,4 @@ pub use data_array::DataArray;
 pub use distributed::Mesh;
 pub use group::Group;
 pub use partition::Partition;
-pub use vtu::Vtu;
+pub use vtu::{Series, Vtu};

@@ -16,18 +16,28 @@ pub(super) struct WholeFile<'a> {
 
 impl<'a> WholeFile<'a> {
     pub fn create(path: &'a Path) -> Result<Self, MeshError> {
-        let destination = destination(path).map_err(|cause| failure(path, &cause))?;
-        let folder = destination.parent().unwrap_or(&destination);
+        let destination = destination(path).map_err(|cause| failure(path, cause))?;
+        let folder = folder_of(&destination);
         // Our own open call gives ordinary permissions, and errors that omit the temporary name.
         let temporary = tempfile::Builder::new()
             .prefix(".halofem-")
             .make_in(folder, |name| std::fs::File::create_new(name))
-            .map_err(|cause| failure(path, &cause))?;
+            .map_err(|cause| failure(path, cause))?;
         Ok(Self {
             path,
             destination,
             temporary,
         })
+    }
+
+    /// For a file that names others by relative paths, which a link from another folder would break.
+    pub fn create_index(path: &'a Path) -> Result<Self, MeshError> {
+        let file = Self::create(path)?;
+        let real_folder = |path| folder_of(path).canonicalize().ok();
+        if real_folder(path) != real_folder(&file.destination) {
+            return Err(failure(path, "it is a link to another folder"));
+        }
+        Ok(file)
     }
 
     pub fn write(
@@ -39,14 +49,15 @@ impl<'a> WholeFile<'a> {
             destination,
             temporary,
         } = self;
-        let write = || {
+        let write = || -> io::Result<()> {
             let mut writer = BufWriter::new(temporary.as_file());
             contents(&mut writer)?;
             writer.into_inner()?.sync_all()?;
-            temporary.persist(destination)?;
+            temporary.persist(&destination)?;
+            sync_folder(folder_of(&destination));
             Ok(())
         };
-        write().map_err(|cause| failure(path, &cause))
+        write().map_err(|cause| failure(path, cause))
     }
 }
 
@@ -63,7 +74,17 @@ fn destination(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-fn failure(path: &Path, cause: &io::Error) -> MeshError {
+pub(super) fn folder_of(path: &Path) -> &Path {
+    let parent = path.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
+}
+
+/// Lets a folder's entries survive a power cut, on the systems that can.
+pub(super) fn sync_folder(folder: &Path) {
+    let _ = std::fs::File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+pub(super) fn failure(path: &Path, cause: impl std::fmt::Display) -> MeshError {
     MeshError::Write {
         path: path.display().to_string(),
         cause: cause.to_string(),

@@ -3,7 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use crate::Result;
 use crate::fem::State;
+use crate::mesh::Series;
 use crate::petsc::SolveReport;
 
 /// How a solve went, or the totals of several.
@@ -78,6 +80,21 @@ impl Step<'_> {
     /// How its solve went.
     pub fn report(&self) -> &Report {
         &self.report
+    }
+
+    /// Adds this step to a series, with the ramp's parameter as its time. Times must increase, so a
+    /// ramp downwards chooses its own with [`State::write_frame`]. Collective.
+    ///
+    /// ```no_run
+    /// # use halofem::{comm::Comm, fem::Parameter, mesh::Series, solve::Solver};
+    /// # fn run(world: &Comm, solver: &mut Solver, load: Parameter) -> halofem::Result<()> {
+    /// let mut series = Series::create(world, "bracket.pvd")?;
+    /// solver.ramp(load, 0.0..=1.0, 4, |step| step.add_to(&mut series))?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn add_to(&self, series: &mut Series) -> Result<()> {
+        self.write_frame(series, self.value)
     }
 }
 

@@ -1,14 +1,22 @@
-//! Output for ParaView: gathers a mesh and its data on rank 0, in the order of their ids.
+//! Output for ParaView: one file, a piece for each rank, or a series in time.
 
+mod folder;
+mod gathered;
+mod index;
+mod pieces;
+mod series;
 mod xml;
+
+pub use series::Series;
 
 use std::path::Path;
 
-use bytemuck::Pod;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use self::xml::{Array, Grid};
-use super::whole_file::WholeFile;
-use super::{CellBlock, CellType, Mesh};
+use self::xml::{Array, GHOST_TYPE, GLOBAL_IDS};
+use super::whole_file::{WholeFile, failure};
+use super::{CellBlock, Mesh};
 use crate::Result;
 use crate::comm::Comm;
 use crate::error::MeshError;
@@ -17,11 +25,11 @@ const NODE_ID: &str = "node_id";
 const CELL_ID: &str = "cell_id";
 const RANK: &str = "rank";
 
-/// A compressed `.vtu` file in the making, started by [`Mesh::vtu`].
+/// A compressed `.vtu` or `.pvtu` file in the making, started by [`Mesh::vtu`].
 ///
-/// The file is one piece in the order of the ids, so only its cell array `rank` depends on the partition.
-/// It also has the input ids, as `node_id` and `cell_id`. Arrays of two components get a third that
-/// is zero, and the first array of three is the active vector.
+/// Beside your arrays it has the input ids, as `node_id` and `cell_id`, and each cell's `rank`.
+/// Arrays of two components get a third that is zero, and the first array of three is the active
+/// vector. A control character that XML cannot carry appears in a name as its picture, such as ␀.
 #[derive(Debug)]
 #[must_use = "nothing is written until `write` is called"]
 pub struct Vtu<'a> {
@@ -67,25 +75,34 @@ impl<'a> Vtu<'a> {
         self
     }
 
-    /// Fails if rank 0 could not create this file now, so that a long solve need not be wasted. It
+    /// Fails if this file could not be written now, so that a long solve need not be wasted. It
     /// changes no file.
     ///
     /// Collective.
     pub fn check_writable(comm: &Comm, path: impl AsRef<Path>) -> Result<()> {
-        create_on_root(comm, path.as_ref()).map(drop)
+        let path = path.as_ref();
+        match from_root(comm, || Format::of(path))? {
+            Format::Gathered => on_root(comm, || WholeFile::create(path)).map(drop),
+            Format::Pieces => pieces::check_writable(comm, path),
+        }
     }
 
-    /// Writes the file from rank 0. It appears whole or not at all, and an earlier file of that
-    /// name survives a failure. All ranks must have added the same arrays.
+    /// Writes the file that rank 0 names. It appears whole or not at all, and an earlier file of
+    /// that name survives a failure. All ranks must have added the same arrays.
+    ///
+    /// | Extension, in any letter case | Result |
+    /// |---|---|
+    /// | `.vtu` | One piece from rank 0, in the order of the ids. Only `rank` depends on the partition. |
+    /// | `.pvtu` | An index, and a piece from each rank in a folder `NAME-pieces-N` beside it. Nothing is gathered, and all ranks must see that folder. |
     ///
     /// Collective.
     pub fn write(self, path: impl AsRef<Path>) -> Result<()> {
-        let comm = self.mesh.comm();
+        let (comm, path) = (self.mesh.comm(), path.as_ref());
         self.check_arrays()?;
-        let file = create_on_root(comm, path.as_ref())?;
-        let grid = self.gather()?;
-        let written = file.map_or(Ok(()), |file| file.write(|out| grid.write(out)));
-        comm.agree(written.map_err(Into::into))
+        match from_root(comm, || Format::of(path))? {
+            Format::Gathered => self.write_gathered(path),
+            Format::Pieces => self.write_pieces(path),
+        }
     }
 
     fn check_arrays(&self) -> Result<()> {
@@ -109,75 +126,16 @@ impl<'a> Vtu<'a> {
                 &self.point_data,
                 "point",
                 self.mesh.coordinates().len(),
-                &[NODE_ID],
+                &[NODE_ID, GLOBAL_IDS, GHOST_TYPE],
             )?;
-            check_fields(&self.cell_data, "cell", cell_count, &[CELL_ID, RANK])
+            check_fields(
+                &self.cell_data,
+                "cell",
+                cell_count,
+                &[CELL_ID, RANK, GHOST_TYPE],
+            )
         };
         comm.agree(check().map_err(Into::into))
-    }
-
-    /// The whole mesh on rank 0, and an empty one elsewhere.
-    fn gather(&self) -> Result<Grid> {
-        let (mesh, comm) = (self.mesh, self.mesh.comm());
-        let owned = mesh.owned_node_count();
-        let nodes = Gather::new(comm, &mesh.node_ids()[..owned])?;
-        let points = nodes.rows(mesh.coordinates()[..owned].as_flattened(), 3)?;
-        let mut point_data = Vec::new();
-        for field in &self.point_data {
-            point_data.push(field.to_array(
-                nodes.rows(&field.values[..owned * field.components], field.components)?,
-            ));
-        }
-        point_data.push(Array::new(
-            NODE_ID,
-            1,
-            nodes.rows(&mesh.node_ids()[..owned], 1)?,
-        ));
-
-        let blocks = || mesh.blocks().iter();
-        let ids: Vec<u64> = blocks()
-            .flat_map(|block| block.ids().iter().copied())
-            .collect();
-        let cells = Gather::new(comm, &ids)?;
-        let mut cell_data = Vec::new();
-        for field in &self.cell_data {
-            cell_data.push(field.to_array(cells.rows(field.values, field.components)?));
-        }
-        cell_data.push(Array::new(
-            RANK,
-            1,
-            cells.rows(&vec![comm.rank() as i32; ids.len()], 1)?,
-        ));
-        cell_data.push(Array::new(CELL_ID, 1, cells.rows(&ids, 1)?));
-
-        // Cells travel as rows of one width, padded where types are mixed.
-        let width = blocks()
-            .map(|block| block.cell_type().node_count())
-            .max()
-            .unwrap_or(1);
-        let (mut types, mut rows) = (Vec::new(), Vec::new());
-        for block in blocks() {
-            for cell in block
-                .connectivity()
-                .chunks_exact(block.cell_type().node_count())
-            {
-                types.push(block.cell_type() as u8);
-                rows.extend(cell.iter().map(|&node| mesh.node_ids()[node as usize]));
-                rows.resize(types.len() * width, 0);
-            }
-        }
-        let types = cells
-            .rows(&types, 1)?
-            .into_iter()
-            .map(|code| CellType::ALL[usize::from(code)]);
-        let rows = cells.rows(&rows, width)?.into_iter();
-        let rows: Vec<_> = rows.map(|id| nodes.place(id) as i64).collect();
-        Ok(Grid::new(
-            points,
-            types.zip(rows.chunks_exact(width)),
-            point_data,
-            cell_data,
-        ))
     }
 }
 
@@ -197,17 +155,47 @@ impl Field<'_> {
     }
 }
 
-fn create_on_root<'a>(comm: &Comm, path: &'a Path) -> Result<Option<WholeFile<'a>>> {
-    let create = || match path.extension() {
-        // ParaView goes by the extension, and a slip here could replace the input mesh.
-        Some(extension) if extension.eq_ignore_ascii_case("vtu") => WholeFile::create(path),
-        _ => Err(MeshError::Write {
-            path: path.display().to_string(),
-            cause: "its name must end in .vtu".into(),
-        }),
-    };
-    let file = (comm.rank() == 0).then(create).transpose();
-    comm.agree(file.map_err(Into::into))
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Format {
+    Gathered,
+    Pieces,
+}
+
+impl Format {
+    /// ParaView goes by the extension, and a slip here could replace the input mesh.
+    fn of(path: &Path) -> Result<Self, MeshError> {
+        [Self::Gathered, Self::Pieces]
+            .into_iter()
+            .find(|format| has_extension(path, format.extension()))
+            .ok_or_else(|| failure(path, "its name must end in .vtu or .pvtu"))
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Gathered => "vtu",
+            Self::Pieces => "pvtu",
+        }
+    }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension()
+        .is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// Runs `job` on rank 0, which keeps the value and shares the error. Collective.
+fn on_root<T>(comm: &Comm, job: impl FnOnce() -> Result<T, MeshError>) -> Result<Option<T>> {
+    let outcome = (comm.rank() == 0).then(job).transpose();
+    comm.agree(outcome.map_err(Into::into))
+}
+
+/// Runs `job` on rank 0, which shares the value or the error. Collective.
+fn from_root<T: Serialize + DeserializeOwned>(
+    comm: &Comm,
+    job: impl FnOnce() -> Result<T, MeshError>,
+) -> Result<T> {
+    let outcome = (comm.rank() == 0).then(job);
+    Ok(comm.broadcast_serialized(outcome.as_ref(), 0)??)
 }
 
 fn check_fields(
@@ -231,9 +219,8 @@ fn check_fields(
                 "{array} needs a name and at least one component"
             )));
         }
-        if reserved.contains(&name.as_str())
-            || fields[..position].iter().any(|other| other.name == *name)
-        {
+        let reads_alike = |other: &Field| xml::escape(&other.name) == xml::escape(name);
+        if reserved.contains(&name.as_str()) || fields[..position].iter().any(reads_alike) {
             return Err(MeshError::invalid(format!(
                 "{array} is in the output already"
             )));
@@ -248,44 +235,4 @@ fn check_fields(
         }
     }
     Ok(())
-}
-
-/// Brings rows from all ranks to their places on rank 0.
-struct Gather<'a> {
-    comm: &'a Comm,
-    /// On rank 0, all ids in ascending order, and the place of each row in the order of arrival.
-    ids: Vec<u64>,
-    places: Vec<usize>,
-}
-
-impl<'a> Gather<'a> {
-    /// No id may be on two ranks.
-    fn new(comm: &'a Comm, own: &[u64]) -> Result<Self> {
-        let arrived = comm.sparse_exchange([(0, own.to_vec())])?.into_iter();
-        let arrived: Vec<_> = arrived.flat_map(|(_, ids)| ids).collect();
-        let mut gather = Self {
-            comm,
-            ids: arrived.clone(),
-            places: Vec::new(),
-        };
-        gather.ids.sort_unstable();
-        gather.places = arrived.into_iter().map(|id| gather.place(id)).collect();
-        Ok(gather)
-    }
-
-    fn place(&self, id: u64) -> usize {
-        self.ids.partition_point(|&other| other < id)
-    }
-
-    fn rows<T: Pod + Send + Sync>(&self, values: &[T], width: usize) -> Result<Vec<T>> {
-        let arrived = self.comm.sparse_exchange([(0, values.to_vec())])?;
-        let mut ordered = vec![T::zeroed(); self.places.len() * width];
-        let rows = arrived
-            .iter()
-            .flat_map(|(_, values)| values.chunks_exact(width));
-        for (row, &place) in rows.zip(&self.places) {
-            ordered[place * width..][..width].copy_from_slice(row);
-        }
-        Ok(ordered)
-    }
 }

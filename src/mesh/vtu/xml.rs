@@ -12,6 +12,11 @@ use crate::mesh::CellType;
 /// The bytes of an array that are compressed together.
 const BLOCK_SIZE: usize = 1 << 18;
 
+/// The point array by which VTK knows the copies of a node in different pieces.
+pub(super) const GLOBAL_IDS: &str = "GlobalNodeIds";
+/// The array that marks the copies that another piece owns. VTK goes by its name.
+pub(super) const GHOST_TYPE: &str = "vtkGhostType";
+
 const BYTE_ORDER: &str = if cfg!(target_endian = "big") {
     "BigEndian"
 } else {
@@ -50,6 +55,7 @@ impl<T: Scalar> Values for Vec<T> {
 pub(super) struct Array {
     escaped_name: String,
     components: usize,
+    is_global_ids: bool,
     values: Box<dyn Values>,
 }
 
@@ -58,8 +64,28 @@ impl Array {
         Self {
             escaped_name: escape(name),
             components,
+            is_global_ids: false,
             values: Box::new(values),
         }
+    }
+
+    pub fn global_ids(ids: Vec<i64>) -> Self {
+        Self {
+            is_global_ids: true,
+            ..Self::new(GLOBAL_IDS, 1, ids)
+        }
+    }
+
+    fn attributes(&self) -> String {
+        let (kind, name) = (self.values.vtk_name(), &self.escaped_name);
+        let mut attributes = format!(r#"type="{kind}" Name="{name}""#);
+        if self.components > 1 {
+            attributes += &format!(r#" NumberOfComponents="{}""#, self.components);
+        }
+        if self.is_global_ids {
+            attributes += r#" IdType="1""#;
+        }
+        attributes
     }
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -82,16 +108,7 @@ impl Array {
             .flat_map(|size| (size as u64).to_ne_bytes())
             .collect();
 
-        write!(
-            out,
-            r#"<DataArray type="{}" Name="{}""#,
-            self.values.vtk_name(),
-            self.escaped_name
-        )?;
-        if self.components > 1 {
-            write!(out, r#" NumberOfComponents="{}""#, self.components)?;
-        }
-        writeln!(out, r#" format="binary">"#)?;
+        writeln!(out, r#"<DataArray {} format="binary">"#, self.attributes())?;
         // Readers decode the header before they know how much follows, so it is encoded apart.
         writeln!(
             out,
@@ -141,37 +158,61 @@ impl Grid {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-        write!(
-            out,
-            r#"<VTKFile type="UnstructuredGrid" version="1.0" byte_order="{BYTE_ORDER}""#
-        )?;
-        writeln!(
-            out,
-            r#" header_type="UInt64" compressor="vtkZLibDataCompressor">"#
-        )?;
+        start_file(out, "UnstructuredGrid")?;
         writeln!(out, "<UnstructuredGrid>")?;
         writeln!(
             out,
             r#"<Piece NumberOfPoints="{}" NumberOfCells="{}">"#,
             self.point_count, self.cell_count
         )?;
-        write_section(
-            out,
-            "PointData",
-            &active_vector(&self.point_data),
-            &self.point_data,
-        )?;
-        write_section(
-            out,
-            "CellData",
-            &active_vector(&self.cell_data),
-            &self.cell_data,
-        )?;
-        write_section(out, "Points", "", std::slice::from_ref(&self.points))?;
+        for (tag, roles, arrays) in self.sections() {
+            write_section(out, tag, &roles, arrays)?;
+        }
         write_section(out, "Cells", "", &self.cells)?;
         writeln!(out, "</Piece>\n</UnstructuredGrid>\n</VTKFile>")
     }
+
+    /// Writes the index of pieces that have the same arrays as this one.
+    pub fn write_index(
+        &self,
+        out: &mut dyn Write,
+        sources: impl Iterator<Item = String>,
+    ) -> io::Result<()> {
+        start_file(out, "PUnstructuredGrid")?;
+        writeln!(out, r#"<PUnstructuredGrid GhostLevel="0">"#)?;
+        for (tag, roles, arrays) in self.sections() {
+            writeln!(out, "<P{tag}{roles}>")?;
+            for array in arrays {
+                writeln!(out, "<PDataArray {}/>", array.attributes())?;
+            }
+            writeln!(out, "</P{tag}>")?;
+        }
+        for source in sources {
+            writeln!(out, r#"<Piece Source="{}"/>"#, escape(&source))?;
+        }
+        writeln!(out, "</PUnstructuredGrid>\n</VTKFile>")
+    }
+
+    /// The sections that a piece and its index both have.
+    fn sections(&self) -> [(&str, String, &[Array]); 3] {
+        [
+            ("PointData", roles(&self.point_data), &self.point_data),
+            ("CellData", roles(&self.cell_data), &self.cell_data),
+            ("Points", String::new(), std::slice::from_ref(&self.points)),
+        ]
+    }
+}
+
+pub(super) fn start_file(out: &mut dyn Write, kind: &str) -> io::Result<()> {
+    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
+    write!(
+        out,
+        r#"<VTKFile type="{kind}" version="1.0" byte_order="{BYTE_ORDER}""#
+    )?;
+    writeln!(
+        out,
+        r#" header_type="UInt64" compressor="vtkZLibDataCompressor">"#
+    )
 }
 
 fn write_section(
@@ -185,23 +226,34 @@ fn write_section(
     writeln!(out, "</{tag}>")
 }
 
-fn active_vector(arrays: &[Array]) -> String {
+/// The attributes of a section that name its active vector and its global ids.
+fn roles(arrays: &[Array]) -> String {
     let vector = arrays.iter().find(|array| array.components == 3);
-    vector.map_or_else(String::new, |array| {
-        format!(r#" Vectors="{}""#, array.escaped_name)
-    })
+    let ids = arrays.iter().find(|array| array.is_global_ids);
+    [("Vectors", vector), ("GlobalIds", ids)]
+        .into_iter()
+        .filter_map(|(role, array)| Some(format!(r#" {role}="{}""#, array?.escaped_name)))
+        .collect()
 }
 
-fn escape(text: &str) -> String {
+/// Whether XML has any way to write this character.
+pub(super) fn can_carry(character: char) -> bool {
+    matches!(character, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)
+}
+
+pub(super) fn escape(text: &str) -> String {
+    const CONTROL_PICTURES: u32 = 0x2400;
     let escaped = |character: char| match character {
         '&' => "&amp;".to_owned(),
         '<' => "&lt;".to_owned(),
         '>' => "&gt;".to_owned(),
         '"' => "&quot;".to_owned(),
         '\t' | '\n' | '\r' => format!("&#{};", u32::from(character)),
-        // XML has no way to write these.
-        '\0'..' ' | '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER.to_string(),
-        plain => plain.to_string(),
+        plain if can_carry(plain) => plain.to_string(),
+        '\0'..' ' => char::from_u32(CONTROL_PICTURES + u32::from(character))
+            .into_iter()
+            .collect(),
+        _ => char::REPLACEMENT_CHARACTER.to_string(),
     };
     text.chars().map(escaped).collect()
 }

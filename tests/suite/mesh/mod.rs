@@ -10,3 +10,6 @@ mod groups;
 mod shapes;
 pub mod support;
 pub mod vtu;
+mod vtu_in_vtk;
+mod vtu_pieces;
+mod vtu_series;
