@@ -94,6 +94,31 @@ find_cargo() {
 
 default() { export "$1=${!1:-$2}"; }
 
+# Makes a virtual environment in the folder $1 with the packages that follow, unless it has them.
+python_environment() {
+    local folder="$1"
+    shift
+    [[ -x $folder/bin/python && $(cat "$folder/installed" 2>/dev/null) == "$*" ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+    printf '%s\n' "$*" >"$folder/installed"
+}
+
+# Lets the tests open our output with VTK's own reader.
+use_vtk() {
+    [[ -z ${HALOFEM_VTK_PYTHON:-} ]] || return 0
+    # The readers need no system library beyond C++'s, and none of VTK's plotting dependencies.
+    python_environment target/python-vtk --no-deps 'vtk==9.7.2' 'numpy==2.*'
+    export HALOFEM_VTK_PYTHON="$PWD/target/python-vtk/bin/python"
+}
+
+# Lets the tests read other people's meshes, if there are any beside the repository.
+use_public_meshes() {
+    local folder=../shared/meshes/public
+    [[ ! -d $folder ]] || default HALOFEM_PUBLIC_MESHES "$(realpath "$folder")"
+}
+
 # The OMPI_ names are Open MPI 4's, PRTE_ Open MPI 5's and MPIR_ MPICH's.
 configure_mpi() {
     if ((EUID == 0)); then
