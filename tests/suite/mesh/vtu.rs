@@ -47,7 +47,7 @@ pub fn names_in(folder: &Path) -> Vec<String> {
 }
 
 #[test]
-fn the_file_is_in_input_order_whatever_the_partition() {
+fn the_file_is_in_id_order_whatever_the_partition() {
     on_both(&[1, 2, 5], |comm| {
         let ranks = [4, 1, 3].map(|part| part.min(comm.size() - 1));
         let mesh = Mesh::distribute(comm, mixed_strip, Partition::from_parts(ranks)).unwrap();
@@ -71,9 +71,7 @@ fn the_file_is_in_input_order_whatever_the_partition() {
         assert_eq!(xml.is_some(), comm.rank() == 0);
         let Some(xml) = xml else { return };
 
-        let points: Vec<_> = (0..6)
-            .map(|k| [f64::from(k % 3), f64::from(k / 3), 0.0])
-            .collect();
+        let points = [4, 3, 2, 1, 0, 5].map(|k| [f64::from(k % 3), f64::from(k / 3), 0.0]);
         assert!(xml.contains(r#"NumberOfPoints="6" NumberOfCells="3""#));
         assert!(xml.contains(r#"<PointData Vectors="u">"#));
         assert_eq!(array::<[f64; 3]>(&xml, "Points"), points);
@@ -81,10 +79,10 @@ fn the_file_is_in_input_order_whatever_the_partition() {
             array::<[f64; 3]>(&xml, "u"),
             Vec::from_iter(points.iter().map(|x| [x[1], -x[0], 0.0]))
         );
-        assert_eq!(array::<u64>(&xml, "node_id"), [60, 50, 40, 30, 20, 1 << 60]);
+        assert_eq!(array::<u64>(&xml, "node_id"), [20, 30, 40, 50, 60, 1 << 60]);
         assert_eq!(
             array::<i64>(&xml, "connectivity"),
-            [1, 2, 5, 0, 1, 4, 3, 1, 5, 4]
+            [3, 2, 5, 4, 3, 0, 1, 3, 5, 0]
         );
         assert_eq!(array::<i64>(&xml, "offsets"), [3, 7, 10]);
         assert_eq!(array::<u8>(&xml, "types"), [5, 9, 5]);
