@@ -40,6 +40,7 @@ mod piece;
 mod read;
 mod shape;
 mod split;
+mod vtk_reader;
 mod vtu;
 mod whole_file;
 

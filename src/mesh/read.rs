@@ -25,6 +25,7 @@ impl MeshData {
         let mesh = match extension.to_str() {
             Some("msh") => gmsh::parse(path, bytes),
 
+            Some("vtu" | "pvtu") => super::vtk_reader::parse(path, bytes),
             _ => gmsh::parse(path, bytes),
         };
         Ok(mesh?)
