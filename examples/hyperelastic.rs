@@ -193,10 +193,13 @@ fn program(world: &Comm) -> Result<()> {
         Vtu::check_writable(world, path)?;
     }
     let mesh = Mesh::read(world, &arguments.mesh)?;
-    if mesh.dim() == 2 {
-        solve::<2>(&mesh, &arguments)
-    } else {
-        solve::<3>(&mesh, &arguments)
+    match (mesh.dim(), mesh.space_dim()) {
+        (2, 2) => solve::<2>(&mesh, &arguments),
+        (3, _) => solve::<3>(&mesh, &arguments),
+        // A model would take them, but the material is no bar's or membrane's.
+        (cells, space) => Err(Error::other(format!(
+            "the mesh has {cells}-D cells in {space}-D space, but this program needs solids, or faces of constant z"
+        ))),
     }
 }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum ModelError {
-    /// The mesh does not fill the model's space.
-    #[error("the model is {model}-D, but the mesh has {cells}-D cells in {space}-D space{}", if cells < space { ": a plane mesh must have constant z" } else { "" })]
+    /// The mesh does not fit in the model's space.
+    #[error("the model is {model}-D, but the mesh has {cells}-D cells in {space}-D space{}", if cells <= model { ": a plane mesh must have constant z" } else { "" })]
     Dimension {
         /// The model's dimension.
         model: usize,
@@ -13,6 +13,12 @@ pub enum ModelError {
         cells: usize,
         /// The dimension of the space that they lie in.
         space: usize,
+    },
+    /// A 1-D model was given lines that leave the x direction.
+    #[error("the model is 1-D, but cell {cell} is not parallel to the x axis")]
+    NotAlongX {
+        /// The lowest such cell.
+        cell: u64,
     },
     /// There are no kernels for a type of cell.
     #[error("{0} cells cannot be assembled")]
@@ -44,6 +50,11 @@ pub enum ModelError {
         "the values prescribed on \"{0}\" may depend on position and parameters, but not on a field"
     )]
     PrescribedByField(String),
+    /// A prescribed value depends on the tangent projector.
+    #[error(
+        "the values prescribed on \"{0}\" use the tangent projector, which has no single value at a node"
+    )]
+    PrescribedByTangent(String),
     /// A number that the caller gave is a NaN or an infinity.
     #[error("{0} is not finite")]
     NotFinite(String),

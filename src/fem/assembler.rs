@@ -44,7 +44,14 @@ impl Assembler {
     /// Numbers the unknowns, builds the plan and compiles the derivatives. Collective.
     pub fn new<const D: usize>(model: &Model<D>, plan: PlanKind) -> Result<Self> {
         let (mesh, names) = (&model.mesh, &model.names);
-        let builder = Layout::builder(mesh.comm(), mesh.node_ids());
+        if D == 1 {
+            check_along_x(mesh)?;
+        }
+        // The lowest rank that holds a node may do so only for a ghost cell.
+        let is_owned: Vec<_> = (0..mesh.node_ids().len())
+            .map(|node| node < mesh.owned_node_count())
+            .collect();
+        let builder = Layout::builder(mesh.comm(), mesh.node_ids()).owned(&is_owned);
         let layout = names
             .fields
             .iter()
@@ -181,6 +188,29 @@ impl Assembler {
         }
         Ok(())
     }
+}
+
+/// Fails if a line's length is not that of its shadow on the x axis. Collective.
+fn check_along_x(mesh: &Mesh) -> Result<()> {
+    /// The two lengths differ by half the square of the slope, which is then rounding.
+    const STEEPEST: f64 = 1e-8;
+    let is_askew = |nodes: &[u32]| {
+        let [x0, y0, z0] = mesh.coordinates()[nodes[0] as usize];
+        nodes[1..].iter().any(|&node| {
+            let [x, y, z] = mesh.coordinates()[node as usize];
+            (y - y0).hypot(z - z0) > STEEPEST * (x - x0).abs()
+        })
+    };
+    let cells = mesh.blocks().iter().flat_map(|block| {
+        let nodes = block.connectivity().chunks(block.cell_type().node_count());
+        nodes.zip(block.ids())
+    });
+    let lowest = cells
+        .filter(|(nodes, _)| is_askew(nodes))
+        .map(|(_, &id)| id)
+        .min();
+    let fault = lowest.map(|cell| (cell, ModelError::NotAlongX { cell }.into()));
+    super::agree_by_id(mesh.comm(), fault)
 }
 
 pub(super) fn place(constraints: &Constraints, values: &[f64], local: &mut [f64]) {

@@ -9,6 +9,9 @@ use crate::expr::{Function, LANES, Register, Tape};
 use crate::mesh::Mesh;
 use crate::plan::FieldLayout;
 
+/// A prescribed value's inputs. A model of fewer dimensions leaves the last ones unused.
+const AXES: usize = 3;
+
 #[derive(Clone, Debug)]
 pub(super) struct Constraint {
     pub group: String,
@@ -39,7 +42,7 @@ impl Constraints {
             }
             list.push((
                 constraint.clone(),
-                Tape::compile(&constraint.function, mesh.dim())?,
+                Tape::compile(&constraint.function, AXES)?,
             ));
         }
         unknowns.sort_unstable();
@@ -141,7 +144,7 @@ fn evaluate(
     let mut frame = vec![Register::zeroed(); tape.frame_len()];
     tape.prepare(&mut frame, parameters);
     for nodes in nodes.chunks(LANES) {
-        for (axis, register) in frame.iter_mut().enumerate().take(mesh.dim()) {
+        for (axis, register) in frame.iter_mut().enumerate().take(AXES) {
             register
                 .0
                 .iter_mut()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::error::ModelError;
-use crate::expr::{Scalar, Tensor, Vector};
+use crate::expr::{Function, Scalar, Tensor, Vector};
 
 /// One unknown at each node, or one component of a [`VectorField`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,8 @@ pub(super) mod sealed {
 pub(super) struct Names {
     pub model: u64,
     pub dim: usize,
+    /// Whether the cells have fewer dimensions than `dim`.
+    pub is_embedded: bool,
     pub fields: Vec<FieldInfo>,
     pub parameters: Vec<String>,
 }
@@ -172,12 +174,23 @@ impl Names {
         })
     }
 
-    /// The point input that is a channel's value. Its gradient follows it, and the position is first.
+    /// The point input that is a channel's value. Its gradient follows it. Before all channels come
+    /// the position and, on embedded cells, the tangent projector.
     pub fn input(&self, channel: usize) -> usize {
-        self.dim + channel * (1 + self.dim)
+        let projector = usize::from(self.is_embedded) * self.dim * self.dim;
+        self.dim + projector + channel * (1 + self.dim)
+    }
+
+    pub fn uses_projector(&self, function: &Function) -> bool {
+        (self.dim..self.input(0)).any(|input| function.uses_input(input))
     }
 
     pub fn input_count(&self) -> usize {
         self.input(self.channel_count())
     }
+}
+
+/// The point input that is an entry of the tangent projector. Mirrored entries share one.
+pub(super) fn projector_input(dim: usize, row: usize, column: usize) -> usize {
+    dim + row.min(column) * dim + row.max(column)
 }

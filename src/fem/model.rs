@@ -11,7 +11,7 @@ use crate::error::ModelError;
 use crate::expr::{Function, Scalar};
 use crate::mesh::Mesh;
 
-/// Fields on a `D`-dimensional mesh, with the energy that they minimise and their constraints.
+/// Fields on a mesh in `D`-dimensional space, with the energy that they minimise and their constraints.
 ///
 /// All ranks must describe the same model. Its methods send no messages, and fail alike on all
 /// ranks. Fields are isoparametric: they have one value at every node of the mesh.
@@ -48,10 +48,15 @@ pub(super) struct Formula {
 }
 
 impl<const D: usize> Model<D> {
-    /// An empty model. The mesh must be a plane one for `D = 2` and a solid one for `D = 3`.
+    /// An empty model. `D = 3` takes any mesh, `D = 2` one of constant z, and `D = 1` lines along x.
+    ///
+    /// Cells of fewer than `D` dimensions are integrated by their own length or area.
     pub fn new(mesh: &Mesh) -> Result<Self> {
         static NEXT_MODEL: AtomicU64 = AtomicU64::new(0);
-        if (mesh.dim(), mesh.space_dim()) != (D, D) {
+        const { assert!(1 <= D && D <= 3, "a model has 1, 2 or 3 dimensions") };
+        // No rank knows whether all lines run along x, so the assembler checks that.
+        let needed = if D == 1 { mesh.dim() } else { mesh.space_dim() };
+        if needed > D {
             return Err(ModelError::Dimension {
                 model: D,
                 cells: mesh.dim(),
@@ -63,6 +68,7 @@ impl<const D: usize> Model<D> {
         let names = Names {
             model,
             dim: D,
+            is_embedded: mesh.dim() < D,
             fields: Vec::new(),
             parameters: Vec::new(),
         };
@@ -152,6 +158,9 @@ impl<const D: usize> Model<D> {
         if self.uses_a_field(&function) {
             return Err(ModelError::PrescribedByField(group.into()).into());
         }
+        if self.names.uses_projector(&function) {
+            return Err(ModelError::PrescribedByTangent(group.into()).into());
+        }
         self.constraints.push(Constraint {
             group: group.into(),
             selection,
@@ -167,7 +176,7 @@ impl<const D: usize> Model<D> {
     ) -> Result<Formula> {
         if let Region::Group(name) = &region {
             let dim = self.mesh.group(name)?.dim();
-            if dim != D {
+            if dim != self.mesh.dim() {
                 return Err(ModelError::NotCells {
                     group: name.clone(),
                     dim,
@@ -182,6 +191,6 @@ impl<const D: usize> Model<D> {
     }
 
     fn uses_a_field(&self, function: &Function) -> bool {
-        (D..self.names.input_count()).any(|input| function.uses_input(input))
+        (self.names.input(0)..self.names.input_count()).any(|input| function.uses_input(input))
     }
 }

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 
 use super::Parameter;
 use super::field::sealed::Quantity;
-use super::field::{Field, Names};
-use crate::expr::{Function, Scalar, Vector};
+use super::field::{Field, Names, projector_input};
+use crate::expr::{Function, Scalar, Tensor, Vector};
 use crate::{Error, Result};
 
 /// A point of the body, as the closures of a [`Model`](super::Model) see it.
@@ -35,13 +35,27 @@ impl<'a, const D: usize> Point<'a, D> {
         Quantity::from_entries(Scalar::input)
     }
 
+    /// The orthogonal projector onto the cell's tangent space, before any deformation: `t ⊗ t` on a
+    /// curve, `I - n ⊗ n` on a surface, and `I` where the cells fill the space.
+    ///
+    /// It is the [gradient](Self::grad) of the position, so adding that of a displacement gives the
+    /// deformation gradient of a bar, a membrane or a solid.
+    pub fn tangent_projector(&self) -> Tensor<D> {
+        if self.names.is_embedded {
+            Tensor::from_fn(|row, column| Scalar::input(projector_input(D, row, column)))
+        } else {
+            Tensor::identity()
+        }
+    }
+
     /// A field's value.
     pub fn value<F: Field>(&self, field: F) -> F::Value {
         let first = self.first_channel(field);
         Quantity::from_entries(|component| Scalar::input(self.names.input(first + component)))
     }
 
-    /// A field's gradient with respect to the [position](Self::position).
+    /// A field's gradient with respect to the [position](Self::position). On a curve or a surface it
+    /// is the tangential gradient, which vanishes across the cell.
     pub fn grad<F: Field>(&self, field: F) -> F::Gradient<D> {
         let first = self.first_channel(field);
         Quantity::from_entries(|entry| {

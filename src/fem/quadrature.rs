@@ -16,15 +16,17 @@ pub(super) struct Rule {
 
 impl Rule {
     pub fn new(cell_type: CellType) -> Result<Self> {
-        use CellType::{Hex8, Hex20, Hex27, Quad4, Quad8, Quad9, Tet4, Tet10, Tri3, Tri6};
+        use CellType::*;
         let dim = cell_type.dim();
+        let two_points = [-1.0, 1.0].map(|sign| (sign / 3.0_f64.sqrt(), 1.0));
         let points = match cell_type {
             Tri3 => vec![([1.0 / 3.0, 1.0 / 3.0, 0.0], 0.5)],
             Tet4 => vec![([0.25; 3], 1.0 / 6.0)],
             Tri6 => near_each_corner(dim, 1.0 / 6.0, 1.0 / 6.0),
             Tet10 => near_each_corner(dim, (5.0 - 5.0_f64.sqrt()) / 20.0, 1.0 / 24.0),
-            Quad4 | Hex8 => product(dim, &[-1.0, 1.0].map(|sign| (sign / 3.0_f64.sqrt(), 1.0))),
-            Quad8 | Quad9 | Hex20 | Hex27 => product(
+            Wedge6 => extrude(near_each_corner(2, 1.0 / 6.0, 1.0 / 6.0), 2, &two_points),
+            Line2 | Quad4 | Hex8 => product(dim, &two_points),
+            Line3 | Quad8 | Quad9 | Hex20 | Hex27 => product(
                 dim,
                 &[
                     (-0.6_f64.sqrt(), 5.0 / 9.0),
@@ -32,7 +34,7 @@ impl Rule {
                     (0.6_f64.sqrt(), 5.0 / 9.0),
                 ],
             ),
-            _ => return Err(ModelError::UnsupportedCell(cell_type.to_string()).into()),
+            Point1 => return Err(ModelError::UnsupportedCell(cell_type.to_string()).into()),
         };
         let gradients = points
             .iter()
@@ -65,12 +67,17 @@ fn near_each_corner(dim: usize, small: f64, weight: f64) -> Vec<([f64; 3], f64)>
 
 fn product(dim: usize, line: &[(f64, f64)]) -> Vec<([f64; 3], f64)> {
     (0..dim).fold(vec![([0.0; 3], 1.0)], |points, axis| {
-        let along = |(mut xi, weight): ([f64; 3], f64)| {
-            line.iter().map(move |&(coordinate, factor)| {
-                xi[axis] = coordinate;
-                (xi, weight * factor)
-            })
-        };
-        points.into_iter().flat_map(along).collect()
+        extrude(points, axis, line)
     })
+}
+
+/// Repeats the points at each of a line's along another axis.
+fn extrude(points: Vec<([f64; 3], f64)>, axis: usize, line: &[(f64, f64)]) -> Vec<([f64; 3], f64)> {
+    let along = |(mut xi, weight): ([f64; 3], f64)| {
+        line.iter().map(move |&(coordinate, factor)| {
+            xi[axis] = coordinate;
+            (xi, weight * factor)
+        })
+    };
+    points.into_iter().flat_map(along).collect()
 }

@@ -65,10 +65,12 @@ impl Support {
             }
             let cells = Cells {
                 mesh: mesh.clone(),
+                dim,
                 rule: Rule::new(block.cell_type())?,
                 is_straight: straight_cells(block.cell_type(), &connectivity, mesh.coordinates()),
                 connectivity,
                 uses_position: (0..dim).any(|axis| function.uses_input(axis)),
+                uses_projector: names.uses_projector(function),
                 uses_values: channels
                     .iter()
                     .any(|channel| function.uses_input(channel.input)),
@@ -159,7 +161,7 @@ impl Term {
             let inputs = cells
                 .channels
                 .iter()
-                .flat_map(|channel| channel.input..=channel.input + cells.mesh.dim());
+                .flat_map(|channel| channel.input..=channel.input + cells.dim);
             inputs.map(|input| Scalar::input(input + shift)).collect()
         };
         let derive = |inputs, outputs: &dyn Fn(Scalar, &[Scalar]) -> Vec<Scalar>| {

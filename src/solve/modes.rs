@@ -29,7 +29,7 @@ pub(super) fn zero_energy_modes(assembler: &Assembler) -> Result<Vec<Vec<f64>>> 
 
 /// The longest side of the mesh's bounding box. Collective.
 pub(super) fn extent(mesh: &Mesh) -> Result<f64> {
-    (0..mesh.dim()).try_fold(0.0, |longest: f64, axis| {
+    (0..3).try_fold(0.0, |longest: f64, axis| {
         let along = || mesh.coordinates().iter().map(|position| position[axis]);
         let low = mesh
             .comm()

@@ -8,7 +8,7 @@ use pulp::Simd;
 use super::{Geometry, Round};
 use crate::expr::Register;
 
-const MOST_LANES: usize = 8;
+pub(super) const MOST_LANES: usize = 8;
 
 /// The nodes of each lane's cell.
 type Nodes<'a, const N: usize> = [&'a [u32; N]; MOST_LANES];

@@ -7,16 +7,16 @@ use super::{Cells, Channel, Program, Round};
 /// Two channels whose tangent is not zero.
 #[derive(Debug)]
 pub(super) struct Coupling {
-    row: Channel,
-    column: Channel,
+    pub row: Channel,
+    pub column: Channel,
     /// The tangent's registers. Index 0 is a channel's value, and the rest its gradient.
-    registers: [[usize; 4]; 4],
-    involves_values: bool,
+    pub registers: [[usize; 4]; 4],
+    pub involves_values: bool,
 }
 
 /// The upper triangle. The rest of an element's matrix is never written, and stays zero.
 pub(super) fn couplings(cells: &Cells, program: &Program) -> impl Iterator<Item = Coupling> {
-    let (count, width) = (cells.channels.len(), 1 + cells.mesh.dim());
+    let (count, width) = (cells.channels.len(), 1 + cells.dim);
     let pairs = (0..count).flat_map(move |row| (row..count).map(move |column| (row, column)));
     pairs.filter_map(move |(row, column)| {
         let (mut registers, mut is_coupled, mut involves_values) = ([[0; 4]; 4], false, false);

@@ -3,12 +3,14 @@
 //! A *pack* is as many cells as a vector has lanes, and a *slot* is one quadrature point of one
 //! pack. A *round* takes enough packs to fill the tape's registers with slots: it loads them, runs
 //! the tape, and contracts the outputs with the shape functions. A *channel* is one component of
-//! one field. The kernels are generic over the cell's shape and nothing else.
+//! one field. The kernels are generic over the cell's shape and nothing else. Each shape costs
+//! compile time, so the less common ones share the kernel in `general`.
 //!
 //! Closures and iterator adapters that are not inlined lose the instruction set that was chosen at
 //! run time and are several times slower, so arithmetic on vectors stays in plain indexed loops.
 #![expect(clippy::needless_range_loop, reason = "see the module's docs")]
 
+mod general;
 mod integrals;
 mod load;
 mod matrix;
@@ -34,6 +36,8 @@ pub(super) const SIMPLEX_EDGES: [[usize; 2]; 6] = [[0, 1], [1, 2], [0, 2], [0, 3
 #[derive(Debug)]
 pub(super) struct Cells {
     pub mesh: Mesh,
+    /// Of the model's space, which may exceed the cells' own.
+    pub dim: usize,
     pub rule: Rule,
     /// Nodes of the mesh.
     pub connectivity: Arc<[u32]>,
@@ -41,9 +45,18 @@ pub(super) struct Cells {
     /// For quadratic simplices: whether each has its edge nodes at the midpoints.
     pub is_straight: Vec<bool>,
     pub uses_position: bool,
+    pub uses_projector: bool,
     pub uses_values: bool,
     /// How far apart the inputs from the first and the second source vector are.
     pub input_count: usize,
+}
+
+impl Cells {
+    /// Whether a kernel is compiled for this very shape.
+    fn has_own_kernel(&self) -> bool {
+        let cell_type = self.rule.cell_type;
+        cell_type.dim() == self.dim && self.dim > 1 && cell_type != CellType::Wedge6
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -158,13 +171,21 @@ impl Worker {
         if self.prepared_for.replace(task.key) != Some(task.key) {
             self.prepare(task, S::F64_LANES, matches!(job, Job::Matrix(_)));
         }
+        if !task.cells.has_own_kernel() {
+            return simd.vectorize(general::AnyShape {
+                worker: self,
+                task,
+                cells,
+                job,
+            });
+        }
         macro_rules! by_shape {
             ($($type:ident)*) => {
                 match task.cells.rule.cell_type {
                     $(CellType::$type => simd.vectorize(Shaped::<{ CellType::$type.node_count() }, { CellType::$type.dim() }> {
                         worker: self, task, cells, job,
                     }),)*
-                    other => unreachable!("there is no quadrature rule for {other}"),
+                    other => unreachable!("{other} has no kernel of its own"),
                 }
             };
         }
@@ -184,7 +205,7 @@ impl Worker {
     ) {
         let (nodes, dim, points) = (
             cells.rule.cell_type.node_count(),
-            cells.mesh.dim(),
+            cells.dim,
             cells.rule.weights.len(),
         );
         let packs = packs_per_round(lanes, points);
@@ -201,8 +222,13 @@ impl Worker {
         self.frames
             .chunks_mut(program.tape.frame_len())
             .for_each(|frame| program.tape.prepare(frame, parameters));
-        reset(&mut self.geometry, packs * points * (dim * dim + 1));
-        reset(&mut self.gradients, points * nodes * dim);
+        let (axes, gradients) = if cells.has_own_kernel() {
+            (dim, points * nodes * dim)
+        } else {
+            (3, packs * points * nodes * general::BASIS_LEN)
+        };
+        reset(&mut self.geometry, packs * points * (axes * axes + 1));
+        reset(&mut self.gradients, gradients);
         reset(
             &mut self.element,
             if is_matrix { size * size } else { size },

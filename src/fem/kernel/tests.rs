@@ -56,8 +56,13 @@ fn eight_lanes_agree_with_one() {
         CellType::Tet10,
         CellType::Hex8,
         CellType::Hex27,
+        CellType::Wedge6,
+        CellType::Tri3,
+        CellType::Quad9,
+        CellType::Line2,
     ] {
-        let grid = || MeshData::grid(cell_type, &[3, 3, 1], &[1.0, 2.0, 0.5]);
+        let dim = cell_type.dim();
+        let grid = || MeshData::grid(cell_type, &[3, 3, 1][..dim], &[1.0, 2.0, 0.5][..dim]);
         let mut model =
             Model::<3>::new(&Mesh::distribute(&Comm::serial(), grid, Partition::curve()).unwrap())
                 .unwrap();

@@ -2,10 +2,10 @@
 
 use halofem::comm::{Comm, Op};
 use halofem::fem::{Assembler, Model, Region};
-use halofem::mesh::{CellType, Mesh, Partition};
+use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::{Plan, PlanKind};
 
-use super::{PLANE_CELLS, SOLID_CELLS, neo_hookean, unit_box};
+use super::{LINE_CELLS, PLANE_CELLS, SOLID_CELLS, neo_hookean};
 use crate::launch::on_threads;
 use crate::plan::PLANS;
 
@@ -18,9 +18,21 @@ fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> 
             z * (1.0 + 0.2 * x * y),
         ]
     };
+    let lift = |[x, y, z]: [f64; 3]| match D - cell_type.dim() {
+        0 => [x, y, z],
+        _ if D == 2 => [x, y + 0.3 * x * x, z],
+        _ => [x, y + 0.3 * x * x, 0.4 * x * (x - y) + 0.2 * y],
+    };
+    let (divisions, far_side) = if cell_type.dim() == 1 {
+        (vec![5], "xmax")
+    } else {
+        (vec![2; cell_type.dim()], "ymax")
+    };
+    // Smaller cells would need a smaller step in the differences.
+    let lengths: Vec<_> = divisions.iter().map(|&n| 0.5 * n as f64).collect();
     let data = || {
-        unit_box(cell_type, 2)?
-            .map_coordinates(bend)
+        MeshData::grid(cell_type, &divisions, &lengths)?
+            .map_coordinates(|x| if D == 1 { x } else { lift(bend(x)) })
             .with_cell_group("some", [0, 3])
     };
     let mut model =
@@ -38,17 +50,20 @@ fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> 
         .unwrap();
     model
         .energy(Region::All, |p| {
-            (p.grad(heat).dot(p.value(u) + p.position()) + p.value(damage)).cos()
+            (p.grad(heat).dot(p.value(u) + p.position())
+                + p.value(u).dot(p.tangent_projector() * p.value(u))
+                + p.value(damage))
+            .cos()
         })
         .unwrap();
     model
         .energy("some", |p| {
-            p.grad(damage).norm_squared() * (1.0 + p.value(u.component(1)))
+            p.grad(damage).norm_squared() * (1.0 + p.value(u.component(1 % D)))
         })
         .unwrap();
-    model.fix(u.component(1), "xmin", 0.01 * t).unwrap();
+    model.fix(u.component(1 % D), "xmin", 0.01 * t).unwrap();
     model
-        .fix_with(heat, "ymax", |p| 0.1 * p.position()[0])
+        .fix_with(heat, far_side, |p| 0.1 * p.position()[0])
         .unwrap();
     let mut assembler = Assembler::new(&model, plan).unwrap();
     assembler.set_parameter(t, 0.7).unwrap();
@@ -120,6 +135,22 @@ fn derivatives_match_differences_on_every_cell_type() {
             for (plane, solid) in PLANE_CELLS.into_iter().zip(SOLID_CELLS) {
                 check(coupled::<2>(comm, plane, plan), &format!("{plane}, {plan}"));
                 check(coupled::<3>(comm, solid, plan), &format!("{solid}, {plan}"));
+            }
+        }
+    });
+}
+
+#[test]
+fn derivatives_match_differences_on_wedges_curves_and_surfaces() {
+    on_threads(&[1, 3], |comm| {
+        for plan in PLANS {
+            let what = |cell_type, dim| format!("{cell_type} in {dim}-D, {plan}");
+            for line in LINE_CELLS {
+                check(coupled::<1>(comm, line, plan), &what(line, 1));
+                check(coupled::<2>(comm, line, plan), &what(line, 2));
+            }
+            for cell_type in [&LINE_CELLS[..], &PLANE_CELLS, &[CellType::Wedge6]].concat() {
+                check(coupled::<3>(comm, cell_type, plan), &what(cell_type, 3));
             }
         }
     });

@@ -23,9 +23,9 @@ pub fn cause<T>(result: halofem::Result<T>) -> ModelError {
 fn a_bad_description_is_refused() {
     let mesh = square(&Comm::serial());
     assert_eq!(
-        cause(Model::<3>::new(&mesh)),
+        cause(Model::<1>::new(&mesh)),
         ModelError::Dimension {
-            model: 3,
+            model: 1,
             cells: 2,
             space: 2
         }

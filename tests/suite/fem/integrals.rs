@@ -86,6 +86,18 @@ fn integral_of_power<const D: usize>(cell_type: CellType, degree: i32) -> f64 {
 
 #[test]
 fn each_rule_has_its_degree() {
+    for (cell_type, degree) in [
+        (CellType::Line2, 3),
+        (CellType::Line3, 5),
+        (CellType::Wedge6, 2),
+    ] {
+        let exact = 1.0 / f64::from(degree + 1);
+        assert_abs_diff_eq!(
+            integral_of_power::<3>(cell_type, degree),
+            exact,
+            epsilon = 1e-14
+        );
+    }
     for ((plane, solid), degree) in PLANE_CELLS
         .into_iter()
         .zip(SOLID_CELLS)

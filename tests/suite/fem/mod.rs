@@ -1,14 +1,17 @@
 //! Tests of `fem`. They need no PETSc.
 
 mod derivatives;
+pub mod embedded;
 pub mod faults;
 mod integrals;
+mod mixed;
 mod repeatable;
 
 use halofem::comm::Comm;
 use halofem::expr::{Scalar, Tensor};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 
+pub const LINE_CELLS: [CellType; 2] = [CellType::Line2, CellType::Line3];
 pub const PLANE_CELLS: [CellType; 5] = [
     CellType::Tri3,
     CellType::Tri6,
@@ -41,6 +44,10 @@ pub fn unit_box(cell_type: CellType, n: usize) -> halofem::Result<MeshData> {
 /// The unit square or cube with its inner corners moved off the grid. Simplices keep straight
 /// edges, without which their rules are not exact enough for a patch test.
 pub fn distorted_box(comm: &Comm, cell_type: CellType, n: usize) -> Mesh {
+    Mesh::distribute(comm, || distorted_data(cell_type, n), Partition::curve()).unwrap()
+}
+
+pub fn distorted_data(cell_type: CellType, n: usize) -> halofem::Result<MeshData> {
     let (dim, n_f) = (cell_type.dim(), n as f64);
     let shift = |corner: [f64; 3], axis: usize| {
         let is_inner = axis < dim
@@ -59,10 +66,5 @@ pub fn distorted_box(comm: &Comm, cell_type: CellType, n: usize) -> Mesh {
         let (below, above) = (index.map(f64::floor), index.map(f64::ceil));
         std::array::from_fn(|axis| position[axis] + (shift(below, axis) + shift(above, axis)) / 2.0)
     };
-    Mesh::distribute(
-        comm,
-        || Ok(unit_box(cell_type, n)?.map_coordinates(distort)),
-        Partition::curve(),
-    )
-    .unwrap()
+    Ok(unit_box(cell_type, n)?.map_coordinates(distort))
 }

@@ -64,6 +64,7 @@ fn every_cell_type_passes_the_patch_test() {
             SOLID_CELLS
                 .iter()
                 .for_each(|&cell_type| patch::<3>(comm, cell_type, plan));
+            patch::<3>(comm, CellType::Wedge6, plan);
         }
     });
 }
