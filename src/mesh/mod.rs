@@ -33,6 +33,7 @@ mod gmsh;
 mod grid;
 mod group;
 mod id_index;
+mod inp;
 mod jacobian;
 mod lists;
 mod partition;

@@ -23,6 +23,7 @@ impl MeshData {
         let path = path.as_ref();
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let mesh = match extension.to_str() {
+            Some("inp") => super::inp::parse(path, bytes),
             Some("msh") => gmsh::parse(path, bytes),
 
             Some("vtu" | "pvtu") => super::vtk_reader::parse(path, bytes),

@@ -7,6 +7,8 @@ mod geometry;
 mod gmsh;
 mod grids;
 mod groups;
+mod inp;
+mod inp_errors;
 mod shapes;
 pub mod support;
 mod vtk_reader;
