@@ -59,7 +59,9 @@ impl<'a> Rows<'a> {
             let is_fit = arrays.get(name).is_some_and(Array::is_one_integer_a_row);
             is_fit.then(|| arrays.remove(name)).flatten()
         };
-        let ids = id_names.into_iter().flatten().find_map(&mut take);
+        // All of them leave the data, and the first counts.
+        let ids = id_names.map(|name| name.and_then(&mut take));
+        let ids = ids.into_iter().flatten().next();
         // Before VTK 6.3, any level above 0 marked a ghost.
         let ghosts = [("vtkGhostType", DUPLICATE), ("vtkGhostLevels", !0)]
             .into_iter()

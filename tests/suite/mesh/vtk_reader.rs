@@ -1,7 +1,6 @@
 //! Sound `.vtu` files. VTK and meshio wrote the fixtures, through `files/make_vtu.py`.
 
 use approx::assert_relative_eq;
-use halofem::mesh::CellType::*;
 use halofem::mesh::{DataArray, Mesh, MeshData};
 
 use super::support::*;
@@ -216,10 +215,7 @@ fn integer_arrays_give_exact_ids() {
         .unwrap()
     };
     assert_eq!(ids(&with_own("UInt64")), [highest, vec![11, 13, 14]]);
-    assert_eq!(
-        names(with_own("UInt64").point_data()),
-        ["g", "température (°C)"]
-    );
+    assert_eq!(names(with_own("UInt64").point_data()), ["température (°C)"]);
     assert_eq!(names(with_own("UInt64").cell_data()), ["MaterialIDs"]);
     assert_eq!(ids(&with_own("Float64"))[0], [10, 11, 12, 13, 14, 15]);
 }
@@ -245,8 +241,9 @@ fn only_integer_tags_make_groups() {
 #[test]
 fn what_we_write_is_read_back() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("grid.vtu");
-    for cell_type in [Line3, Quad9, Tet10, Hex20, Wedge6] {
+    let files = ["grid.vtu", "grid.pvtu"].into_iter().cycle();
+    for (cell_type, file) in CELL_TYPES.into_iter().zip(files) {
+        let path = folder.path().join(file);
         let dim = cell_type.dim();
         let grid = || MeshData::grid(cell_type, &[3, 2, 2][..dim], &[3.0, 1.0, 2.0][..dim]);
         on_threads(&[2], |comm| {

@@ -101,9 +101,7 @@ def write_number_types(vtk: Any) -> None:
 
 def write_cell_types(vtk: Any) -> None:
     """VTK's own reference cells, side by side, each tagged with its code."""
-    for dim, codes in enumerate(
-        [[3, 21], [5, 8, 9, 22, 23, 28], [10, 11, 12, 13, 24, 25, 29]], start=1
-    ):
+    for dim, codes in enumerate([[3, 21], [5, 8, 9, 22, 23, 28], [10, 11, 12, 13, 24, 25, 29]], start=1):
         points: list[Any] = []
         cells = []
         for code in codes:
@@ -111,10 +109,7 @@ def write_cell_types(vtk: Any) -> None:
             cell.SetCellType(code)
             xi, count = cell.GetParametricCoords(), cell.GetNumberOfPoints()
             cells.append((code, list(range(len(points), len(points) + count))))
-            points += [
-                (xi[3 * k] + 2 * code, xi[3 * k + 1], xi[3 * k + 2])
-                for k in range(count)
-            ]
+            points += [(xi[3 * k] + 2 * code, xi[3 * k + 1], xi[3 * k + 2]) for k in range(count)]
         data = grid(vtk, points, cells)
         data.GetCellData().AddArray(array(vtk, "Int", "attribute", codes))
         write(vtk.vtkXMLUnstructuredGridWriter(), f"cells-{dim}d.vtu", InputData=data)
