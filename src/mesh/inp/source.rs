@@ -61,6 +61,11 @@ impl Source {
         if let Some(found) = other_encoding(bytes) {
             return Err(not_an_input_file(found.to_owned(), last));
         }
+        if let Some(zero) = bytes.iter().position(|&byte| byte == 0) {
+            last.line = lines(&bytes[..=zero]).count() as u32;
+            let found = "a zero byte, so the file is binary or damaged".to_owned();
+            return Err(not_an_input_file(found, last));
+        }
         let mut lines = lines(bytes)
             .zip(1..=u32::MAX)
             .filter(|(text, _)| !text.is_empty() && !text.starts_with(b"**"))
@@ -162,7 +167,6 @@ fn other_encoding(bytes: &[u8]) -> Option<&'static str> {
             Some("UTF-16 text; save it as UTF-8")
         }
         [0x1f, 0x8b, ..] => Some("a gzip archive; unpack it first"),
-        _ if bytes.contains(&0) => Some("a file with zero bytes, which is binary or damaged"),
         _ => None,
     }
 }

@@ -169,8 +169,8 @@ fn other_files_are_refused() {
     assert_eq!(fault_of("\u{feff} \r\n"), EmptyFile);
     assert_eq!(fault_of("*Heading\n*Node\n1, 0., 0."), NoCells);
     let utf16 = SQUARE.bytes().flat_map(|byte| [byte, 0]).collect();
-    let zero_filled = format!("{SQUARE}*Step\n\0\0\0").into_bytes();
-    for contents in [text("square-22.msh").into_bytes(), utf16, zero_filled] {
+    assert_refused(&format!("{SQUARE}*Step\n\0\0\0"), 9, "a zero byte");
+    for contents in [text("square-22.msh").into_bytes(), utf16] {
         assert!(matches!(fault_of(contents), UnsupportedFormat { .. }));
     }
 }
