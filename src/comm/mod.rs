@@ -74,7 +74,7 @@ pub(crate) use self::{mpi::Session, watchdog::Watchdog};
 pub(crate) use backend::Ranges;
 pub(crate) use known::Registration;
 pub(crate) use neighbours::{Messages, Segment};
-pub(crate) use post::{Lists, map_lists};
+pub(crate) use post::{Clerks, Lists, Splitters, group_by_rank, map_lists};
 
 use crate::Result;
 use crate::error::CommError;

@@ -23,13 +23,77 @@ fn group<T>(items: impl IntoIterator<Item = (usize, T)>, mut note: impl FnMut(us
     lists
 }
 
+/// Keeps the order within a rank.
+pub(crate) fn group_by_rank<T>(items: impl IntoIterator<Item = (usize, T)>) -> Lists<T> {
+    group(items, |_| {})
+}
+
+/// Gives each id a rank to meet at, from the id alone.
+///
+/// Runs of ids share a clerk, so that a rank writes to hundreds of them and not to all ranks, while
+/// each clerk still gets enough runs for the load to even out.
+#[derive(Clone, Copy)]
+pub(crate) struct Clerks {
+    run_bits: u32,
+    count: usize,
+}
+
+impl Clerks {
+    /// For a rank that is going to name so many ids. Collective.
+    pub fn new(comm: &Comm, own_ids: usize) -> Result<Self> {
+        let mean = comm.all_reduce_value(own_ids, Op::Sum)? / comm.size();
+        Ok(Self {
+            run_bits: (mean / 256).max(1).ilog2(),
+            count: comm.size(),
+        })
+    }
+
+    #[inline]
+    pub fn of(self, id: u64) -> usize {
+        let scattered = (id >> self.run_bits).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        ((u128::from(scattered) * self.count as u128) >> 64) as usize
+    }
+}
+
+/// Gives each key a rank, so that higher keys go to higher ranks and all ranks get about as many,
+/// however the keys are spread.
+pub(crate) struct Splitters {
+    samples: Vec<u64>,
+    ranks: usize,
+}
+
+impl Splitters {
+    /// Collective.
+    pub fn new(comm: &Comm, own_keys: &[u64]) -> Result<Self> {
+        const SAMPLES_PER_RANK: usize = 16;
+        let total = comm.all_reduce_value(own_keys.len(), Op::Sum)?;
+        let stride = (total / (SAMPLES_PER_RANK * comm.size())).max(1);
+        // Ranks start at different places, or sorted keys would give the same samples on each.
+        let first = comm.rank() * stride / comm.size();
+        let own: Vec<_> = own_keys
+            .iter()
+            .copied()
+            .skip(first)
+            .step_by(stride)
+            .collect();
+        let mut samples = comm.all_gather_vec(&own)?;
+        samples.sort_unstable();
+        let ranks = comm.size();
+        Ok(Self { samples, ranks })
+    }
+
+    pub fn rank_of(&self, key: u64) -> usize {
+        self.samples.partition_point(|&sample| sample < key) * self.ranks / (self.samples.len() + 1)
+    }
+}
+
 impl Comm {
     /// Sends each item to its rank. Returns what came here, by ascending sender. Collective.
     pub(crate) fn deliver<T: Pod>(
         &self,
         items: impl IntoIterator<Item = (usize, T)>,
     ) -> Result<impl Iterator<Item = T>> {
-        let lists = self.sparse_exchange(group(items, |_| {}))?;
+        let lists = self.sparse_exchange(group_by_rank(items))?;
         Ok(lists.into_iter().flat_map(|(_, list)| list))
     }
 

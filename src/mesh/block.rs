@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::CellType;
-use super::piece::BlockPiece;
 
 /// This rank's cells, facets, edges or points of one type.
 #[derive(Clone, Debug)]
@@ -14,13 +13,7 @@ pub struct CellBlock {
 }
 
 impl CellBlock {
-    pub(super) fn new(piece: BlockPiece) -> Self {
-        let BlockPiece {
-            cell_type,
-            connectivity,
-            ids,
-            ..
-        } = piece;
+    pub(super) fn new(cell_type: CellType, connectivity: Vec<u32>, ids: Vec<u64>) -> Self {
         Self {
             cell_type,
             connectivity: connectivity.into(),
@@ -48,7 +41,12 @@ impl CellBlock {
         &self.connectivity
     }
 
-    /// The input id of each cell.
+    /// The nodes of each cell.
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = &[u32]> + Clone {
+        self.connectivity.chunks_exact(self.cell_type.node_count())
+    }
+
+    /// The input id of each cell. After refinement, see [`Mesh::input_id`](super::Mesh::input_id).
     pub fn ids(&self) -> &[u64] {
         &self.ids
     }

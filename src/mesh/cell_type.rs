@@ -131,6 +131,18 @@ impl CellType {
         &of_shape[..self.node_count()]
     }
 
+    /// Its place in a set of types.
+    pub(super) fn bit(self) -> i32 {
+        1 << self as u32
+    }
+
+    pub(super) fn of_bits(bits: i32) -> Vec<Self> {
+        Self::ALL
+            .into_iter()
+            .filter(|cell_type| bits & cell_type.bit() != 0)
+            .collect()
+    }
+
     /// The same shape with only its corners.
     pub(super) const fn linear(self) -> Self {
         match self {
@@ -182,7 +194,7 @@ impl CellType {
     pub(super) fn facet_type(self, corner_count: usize) -> Self {
         match (corner_count, self) {
             (1, _) => Point1,
-            (2, Tri3 | Quad4) => Line2,
+            (2, _) if self.order() == 1 => Line2,
             (2, _) => Line3,
             (3, Tet10) => Tri6,
             (3, _) => Tri3,
@@ -190,6 +202,46 @@ impl CellType {
             (_, Hex27) => Quad9,
             _ => Quad4,
         }
+    }
+
+    /// The type and the nodes of each facet, wound outwards, or with `dim` = 1 of each edge.
+    pub(super) fn parts(self, dim: usize) -> Vec<(Self, Vec<usize>)> {
+        let mut corners: Vec<Vec<usize>> =
+            self.facets().iter().map(|facet| facet.to_vec()).collect();
+        if dim + 1 < self.dim() {
+            // Each edge is in two facets, and ascends in one of them.
+            let edges = corners
+                .iter()
+                .flat_map(|facet| facet.iter().zip(facet.iter().cycle().skip(1)));
+            corners = edges
+                .filter(|(a, b)| a < b)
+                .map(|(&a, &b)| vec![a, b])
+                .collect();
+        }
+        let part = |corners: Vec<usize>| {
+            let part_type = self.facet_type(corners.len());
+            let corners: Vec<_> = corners
+                .iter()
+                .map(|&corner| self.reference_nodes()[corner])
+                .collect();
+            let place = |xi| self.reference_nodes().iter().position(|node| *node == xi);
+            (
+                part_type,
+                part_type
+                    .nodes_between(&corners)
+                    .filter_map(place)
+                    .collect(),
+            )
+        };
+        corners.into_iter().map(part).collect()
+    }
+
+    /// Where the nodes of a straight cell with these corners lie.
+    pub(super) fn nodes_between(self, corners: &[[f64; 3]]) -> impl Iterator<Item = [f64; 3]> {
+        self.reference_nodes().iter().map(move |&xi| {
+            let weights = self.linear().shape_values(xi);
+            [0, 1, 2].map(|axis| weights.iter().zip(corners).map(|(w, x)| w * x[axis]).sum())
+        })
     }
 
     /// Pairs of nodes that trade places when the cell changes its orientation.

@@ -30,9 +30,20 @@ impl MeshData {
         if self.cell_count() == 0 {
             return Err(MeshError::NoCells.into());
         }
-        check_count(self.coordinates.len(), "nodes")?;
         let is_used = self.used_nodes();
-        for ((x, &node), &is_used) in self.coordinates.iter().zip(&self.node_ids).zip(&is_used) {
+        self.check_and_orient_in(self.space_dim(&is_used), &is_used)?;
+        self.is_checked = true;
+        Ok(())
+    }
+
+    /// For a whole mesh or a part of one, whose space is that of the whole.
+    pub(super) fn check_and_orient_in(
+        &mut self,
+        space_dim: usize,
+        is_used: &[bool],
+    ) -> Result<(), Defect> {
+        check_count(self.coordinates.len(), "nodes")?;
+        for ((x, &node), &is_used) in self.coordinates.iter().zip(&self.node_ids).zip(is_used) {
             if is_used && !x.iter().all(|x| x.is_finite()) {
                 return Err(MeshError::NonFiniteCoordinate { node }.into());
             }
@@ -43,13 +54,12 @@ impl MeshData {
             error: MeshError::DuplicateCell { cell: ids[cell] },
         })?;
 
-        let mirrored = self.mirrored_cells(self.space_dim(&is_used))?;
+        let mirrored = self.mirrored_cells(space_dim)?;
         self.elements[self.dim()].mirror(&mirrored);
         // A cell that is mirrored among sound ones may have been pushed through its neighbour.
         if !mirrored.is_empty() && mirrored.len() < self.cell_count() {
             self.check_untangled()?;
         }
-        self.is_checked = true;
         Ok(())
     }
 
@@ -67,19 +77,12 @@ impl MeshData {
         if self.dim() == 3 {
             return 3;
         }
-        let used = self
-            .coordinates
-            .iter()
-            .zip(is_used)
-            .filter(|(_, is_used)| **is_used);
-        let [low, high] = bounds(used.map(|(x, _)| *x));
-        let scale = (high[0] - low[0]).max(high[1] - low[1]);
-        let rounding = 4.0 * f64::EPSILON * high[2].abs();
-        if high[2] - low[2] <= PLANAR * scale + rounding {
-            2
-        } else {
-            3
-        }
+        space_dim(self.dim(), bounds(self.used_coordinates(is_used)))
+    }
+
+    pub(super) fn used_coordinates(&self, is_used: &[bool]) -> impl Iterator<Item = [f64; 3]> {
+        let nodes = self.coordinates.iter().zip(is_used);
+        nodes.filter_map(|(&x, &is_used)| is_used.then_some(x))
     }
 
     fn mirrored_cells(&self, space_dim: usize) -> Result<Vec<usize>, Defect> {
@@ -122,6 +125,17 @@ impl MeshData {
             cell: Some(pair[0]),
             error: MeshError::Tangled { cells },
         })
+    }
+}
+
+/// Of cells of this dimension within these bounds.
+pub(super) fn space_dim(dim: usize, [low, high]: [[f64; 3]; 2]) -> usize {
+    let scale = (high[0] - low[0]).max(high[1] - low[1]);
+    let rounding = 4.0 * f64::EPSILON * high[2].abs();
+    if dim < 3 && high[2] - low[2] <= PLANAR * scale + rounding {
+        2
+    } else {
+        3
     }
 }
 

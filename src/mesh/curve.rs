@@ -1,35 +1,52 @@
 //! Orders points along a Hilbert curve.
 
-use super::check::bounds;
-
 /// Halvings of the bounding cube: as many as fit three axes into 64 bits.
 const LEVELS: u32 = 21;
 
-/// The positions of the points in the order of the curve through their first `dim` coordinates.
-/// Points that the curve cannot tell apart keep their order.
-pub(super) fn hilbert_order(points: &[[f64; 3]], dim: usize) -> Vec<u32> {
-    let [low, high] = bounds(points.iter().copied());
-    let side = (0..dim)
-        .map(|axis| high[axis] - low[axis])
-        .fold(0.0, f64::max);
-    let scale = f64::from((1 << LEVELS) - 1) / side;
-    let curve = Hilbert::new(dim as u32);
-    let key = |x: &[f64; 3]| {
-        curve.key([0, 1, 2].map(|k| {
-            if k < dim {
-                ((x[k] - low[k]) * scale) as u32
-            } else {
-                0
-            }
-        }))
-    };
-    let mut keyed: Vec<u128> = points
-        .iter()
-        .zip(0..)
-        .map(|(x, position)| u128::from(key(x)) << 32 | position)
-        .collect();
-    keyed.sort_unstable();
-    keyed.into_iter().map(|keyed| keyed as u32).collect()
+/// A curve through the first `dim` coordinates of a cube.
+pub(super) struct Curve {
+    hilbert: Hilbert,
+    low: [f64; 3],
+    scale: f64,
+}
+
+impl Curve {
+    pub fn around([low, high]: [[f64; 3]; 2], dim: usize) -> Self {
+        let side = (0..dim)
+            .map(|axis| high[axis] - low[axis])
+            .fold(0.0, f64::max);
+        Self {
+            hilbert: Hilbert::new(dim as u32),
+            low,
+            scale: f64::from((1 << LEVELS) - 1) / side,
+        }
+    }
+
+    /// How far along the curve a point is.
+    #[inline]
+    pub fn key(&self, x: [f64; 3]) -> u64 {
+        let step = |k: usize| ((x[k] - self.low[k]) * self.scale) as u32;
+        let dim = self.hilbert.dim as usize;
+        self.hilbert
+            .key([0, 1, 2].map(|k| if k < dim { step(k) } else { 0 }))
+    }
+
+    /// The positions of the points in the order of the curve. Ids order those that it cannot.
+    pub fn order(&self, points: &[[f64; 3]], ids: &[u64]) -> Vec<u32> {
+        let mut keyed: Vec<_> = points
+            .iter()
+            .zip(0..)
+            .map(|(&x, position)| (self.key(x), position))
+            .collect();
+        keyed.sort_unstable_by_key(|&(key, _)| key);
+        for alike in keyed
+            .chunk_by_mut(|a, b| a.0 == b.0)
+            .filter(|alike| alike.len() > 1)
+        {
+            alike.sort_unstable_by_key(|&(_, position)| ids[position as usize]);
+        }
+        keyed.into_iter().map(|(_, position)| position).collect()
+    }
 }
 
 /// The curve as a state machine. A state is the corner at which the curve enters a cube and the

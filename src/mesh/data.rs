@@ -146,6 +146,20 @@ impl MeshData {
         self.with_facet_group(name, CellType::Point1, nodes)
     }
 
+    /// Adds an array with a row for each node, which follows the nodes to their ranks.
+    #[must_use]
+    pub fn with_point_data(mut self, array: DataArray) -> Self {
+        self.point_data.push(array);
+        self
+    }
+
+    /// Adds an array with a row for each cell, which follows the cells to their ranks.
+    #[must_use]
+    pub fn with_cell_data(mut self, array: DataArray) -> Self {
+        self.cell_data.push(array);
+        self
+    }
+
     /// Moves every node. The cells are checked when the mesh is distributed.
     #[must_use]
     pub fn map_coordinates(mut self, mut map: impl FnMut([f64; 3]) -> [f64; 3]) -> Self {

@@ -1,74 +1,48 @@
-//! One rank's part of a mesh, and how it gets there.
+//! One rank's part of a mesh.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
-use super::piece::{Nodes, Piece, Totals};
-use super::split::split;
-use super::{CellBlock, Group, MeshData, Partition, Vtu, group};
+use super::catalogue::Catalogue;
+use super::{CellBlock, DataArray, Group, Vtu, group};
+use crate::Result;
 use crate::comm::Comm;
-use crate::{Error, Result};
 
 /// This rank's cells, the nodes that they use, and its share of every group.
 ///
-/// There are no ghost cells. Cells follow a Hilbert curve and have a positive Jacobian. Nodes are
-/// in the order in which the cells first touch them, the owned ones first. Clones share their data.
+/// Cells follow a Hilbert curve and have a positive Jacobian. Nodes are in the order in which the
+/// cells first touch them: the owned ones first, and any that only ghost cells use last. A mesh
+/// never changes, and clones share their data.
 #[derive(Clone)]
-pub struct Mesh(Arc<Inner>);
+pub struct Mesh(pub(super) Arc<Inner>);
 
-struct Inner {
-    comm: Comm,
-    totals: Totals,
-    nodes: Nodes,
-    blocks: Vec<CellBlock>,
-    groups: Vec<Group>,
+pub(super) struct Inner {
+    pub comm: Comm,
+    pub catalogue: Catalogue,
+    /// On all ranks.
+    pub node_count: u64,
+    pub cell_count: u64,
+    pub cut_facet_count: u64,
+    pub coordinates: Vec<[f64; 3]>,
+    pub node_ids: Vec<u64>,
+    pub point_data: Vec<DataArray>,
+    pub owned_node_count: usize,
+    /// For each node of this rank's own cells, whether another rank's cells use it too.
+    pub on_seam: Vec<bool>,
+    pub own: Cells,
+    pub ghosts: Cells,
+    pub ghost_owners: Vec<Vec<usize>>,
+    pub groups: Vec<Group>,
+}
+
+pub(super) struct Cells {
+    pub blocks: Vec<CellBlock>,
+    pub data: Vec<DataArray>,
 }
 
 impl Mesh {
-    /// Reads a file on rank 0, as [`MeshData::read`] does, and distributes it with the default
-    /// [`Partition`].
-    ///
-    /// Collective.
-    pub fn read(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
-        Self::distribute(comm, || MeshData::read(path), Partition::default())
-    }
-
-    /// Calls `make` on rank 0 only, checks and orients the cells, drops the nodes that no cell
-    /// uses, and gives each rank its part. A rank may get no cells.
-    ///
-    /// Collective.
-    pub fn distribute(
-        comm: &Comm,
-        make: impl FnOnce() -> Result<MeshData>,
-        partition: Partition<'_>,
-    ) -> Result<Self> {
-        let (own, outgoing) = comm.agree(match comm.rank() {
-            0 => Error::catch(0, || {
-                let mut pieces = split(make()?, &partition, comm.size())?.into_iter();
-                let own = pieces.next();
-                let pack =
-                    |(rank, piece)| Ok((rank, postcard::to_stdvec(&piece).map_err(Error::other)?));
-                Ok((
-                    own,
-                    (1..).zip(pieces).map(pack).collect::<Result<Vec<_>>>()?,
-                ))
-            }),
-            _ => Ok((None, Vec::new())),
-        })?;
-        let message = comm.sparse_exchange(outgoing)?.pop().unwrap_or_default().1;
-        let piece = own.map_or_else(|| postcard::from_bytes(&message).map_err(Error::other), Ok);
-        Ok(Self::from_piece(comm, comm.agree(piece)?))
-    }
-
-    fn from_piece(comm: &Comm, piece: Piece) -> Self {
-        Self(Arc::new(Inner {
-            comm: comm.clone(),
-            totals: piece.totals,
-            nodes: piece.nodes,
-            blocks: piece.blocks.into_iter().map(CellBlock::new).collect(),
-            groups: piece.groups.into_iter().map(Group::new).collect(),
-        }))
+    pub(super) fn new(inner: Inner) -> Self {
+        Self(Arc::new(inner))
     }
 
     /// The ranks that share the mesh.
@@ -78,42 +52,80 @@ impl Mesh {
 
     /// The dimension of the cells.
     pub fn dim(&self) -> usize {
-        self.0.totals.dim
+        self.0.catalogue.dim
     }
 
     /// 2 if the whole mesh lies in a plane of constant z, otherwise 3.
     pub fn space_dim(&self) -> usize {
-        self.0.totals.space_dim
+        self.0.catalogue.space_dim
     }
 
     /// The position of each local node.
     pub fn coordinates(&self) -> &[[f64; 3]] {
-        &self.0.nodes.coordinates
+        &self.0.coordinates
     }
 
     /// The input id of each local node.
     pub fn node_ids(&self) -> &[u64] {
-        &self.0.nodes.ids
+        &self.0.node_ids
     }
 
-    /// The number of leading local nodes that no lower rank holds.
+    /// The number of leading local nodes that no lower rank's own cells use.
     pub fn owned_node_count(&self) -> usize {
-        self.0.nodes.owned_count
+        self.0.owned_node_count
     }
 
     /// The number of distinct nodes on all ranks together.
     pub fn global_node_count(&self) -> u64 {
-        self.0.totals.node_count
+        self.0.node_count
     }
 
     /// The number of cells on all ranks together.
     pub fn global_cell_count(&self) -> u64 {
-        self.0.totals.cell_count
+        self.0.cell_count
     }
 
-    /// One block for each cell type of the whole mesh, in the same order on every rank.
+    /// The number of facets that have cells on several ranks.
+    pub fn cut_facet_count(&self) -> u64 {
+        self.0.cut_facet_count
+    }
+
+    /// The id in the input of a cell, or of the cell that it was [refined](Self::refine) from.
+    pub fn input_id(&self, cell_id: u64) -> u64 {
+        let bits = self.0.catalogue.refinements * self.dim() as u32;
+        cell_id.checked_shr(bits).unwrap_or(0)
+    }
+
+    /// This rank's own cells, in one block for each type of the whole mesh, in the same order on
+    /// every rank.
     pub fn blocks(&self) -> &[CellBlock] {
-        &self.0.blocks
+        &self.0.own.blocks
+    }
+
+    /// Copies of other ranks' cells, in blocks of the same types. They are empty unless the mesh
+    /// comes from [`with_ghost_layers`](Self::with_ghost_layers).
+    pub fn ghost_blocks(&self) -> &[CellBlock] {
+        &self.0.ghosts.blocks
+    }
+
+    /// For each block of ghost cells, the rank that owns each.
+    pub fn ghost_owners(&self) -> &[Vec<usize>] {
+        &self.0.ghost_owners
+    }
+
+    /// The input's arrays that have a row for each local node.
+    pub fn point_data(&self) -> &[DataArray] {
+        &self.0.point_data
+    }
+
+    /// The input's arrays that have a row for each cell, through the blocks in their order.
+    pub fn cell_data(&self) -> &[DataArray] {
+        &self.0.own.data
+    }
+
+    /// The same arrays for the ghost cells.
+    pub fn ghost_cell_data(&self) -> &[DataArray] {
+        &self.0.ghosts.data
     }
 
     /// All groups of the whole mesh, in the same order on every rank.

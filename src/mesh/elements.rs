@@ -116,12 +116,3 @@ impl Elements {
             .collect()
     }
 }
-
-/// The distinct types, in the order of the enum.
-pub(super) fn distinct_types(types: impl Iterator<Item = CellType>) -> Vec<CellType> {
-    let present = types.fold(0u32, |bits, cell_type| bits | 1 << cell_type as u32);
-    CellType::ALL
-        .into_iter()
-        .filter(|&cell_type| present & 1 << cell_type as u32 != 0)
-        .collect()
-}

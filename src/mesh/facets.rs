@@ -5,17 +5,17 @@ use super::lists::Lists;
 
 /// A facet, whichever corner it starts from.
 #[derive(Clone, Copy)]
-pub(super) struct Facet {
+pub(super) struct Facet<N> {
     /// Its lowest corner and the two next to that, which no other facet of a conforming mesh has.
-    pub key: [u32; 3],
+    pub key: [N; 3],
     /// Which of its two windings it has.
     pub is_reversed: bool,
 }
 
-impl Facet {
+impl<N: Copy + Ord> Facet<N> {
     /// `None` for a side of a collapsed cell that has shrunk to a lower dimension.
     #[inline]
-    pub fn new(corners: &[u32]) -> Option<Self> {
+    pub fn new(corners: &[N]) -> Option<Self> {
         let (lowest, next, previous) = match *corners {
             [point] => {
                 return Some(Self {
@@ -42,7 +42,9 @@ impl Facet {
             is_reversed: next > previous,
         })
     }
+}
 
+impl Facet<u32> {
     /// The facets of one cell, wound outwards.
     pub fn of_cell(cells: &Elements, cell: usize) -> impl Iterator<Item = Self> {
         let nodes = cells.nodes(cell);
@@ -84,7 +86,9 @@ pub(super) fn for_each_shared_facet(
     });
     for node in 0..node_count {
         let facets = by_lowest_corner.get_mut(node);
-        facets.sort_unstable_by_key(|&(key, cell, _)| u128::from(key) << 32 | u128::from(cell));
+        facets.sort_unstable_by_key(|&(key, cell, winding)| {
+            u128::from(key) << 64 | u128::from(winding) << 32 | u128::from(cell)
+        });
         for &[(key, cell, winding), (other_key, other_cell, other_winding)] in
             facets.array_windows()
         {

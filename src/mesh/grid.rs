@@ -5,7 +5,7 @@ use super::{CellType, MeshData};
 use crate::Result;
 use crate::error::MeshError;
 
-const SIDES: [[&str; 2]; 3] = [["xmin", "xmax"], ["ymin", "ymax"], ["zmin", "zmax"]];
+pub(super) const SIDES: [[&str; 2]; 3] = [["xmin", "xmax"], ["ymin", "ymax"], ["zmin", "zmax"]];
 
 impl MeshData {
     /// A line, rectangle or box from the origin to `lengths`, cut into `divisions` boxes along each
@@ -45,6 +45,28 @@ impl MeshData {
         }
         Ok(mesh)
     }
+}
+
+pub(super) fn check_sizes(
+    cell_type: CellType,
+    divisions: &[usize],
+    lengths: &[f64],
+) -> Result<(), MeshError> {
+    let dim = cell_type.dim();
+    if dim == 0 {
+        return Err(MeshError::invalid("a grid cannot be made of points"));
+    }
+    let is_positive = |length: &f64| length.is_finite() && *length > 0.0;
+    if divisions.len() != dim
+        || lengths.len() != dim
+        || divisions.contains(&0)
+        || !lengths.iter().all(is_positive)
+    {
+        return Err(MeshError::invalid(format!(
+            "a grid of {cell_type} needs {dim} positive divisions and lengths, not {divisions:?} and {lengths:?}"
+        )));
+    }
+    Ok(())
 }
 
 /// A corner of the unit box: bit k is its k-th coordinate.
@@ -94,20 +116,8 @@ struct Lattice {
 
 impl Lattice {
     fn new(cell_type: CellType, divisions: &[usize], lengths: &[f64]) -> Result<Self, MeshError> {
-        let (dim, order) = (cell_type.dim(), cell_type.order());
-        if dim == 0 {
-            return Err(MeshError::invalid("a grid cannot be made of points"));
-        }
-        let is_positive = |length: &f64| length.is_finite() && *length > 0.0;
-        if divisions.len() != dim
-            || lengths.len() != dim
-            || divisions.contains(&0)
-            || !lengths.iter().all(is_positive)
-        {
-            return Err(MeshError::invalid(format!(
-                "a grid of {cell_type} needs {dim} positive divisions and lengths, not {divisions:?} and {lengths:?}"
-            )));
-        }
+        check_sizes(cell_type, divisions, lengths)?;
+        let order = cell_type.order();
         let boxes = [0, 1, 2].map(|axis| divisions.get(axis).copied().unwrap_or(1));
         let points = [0, 1, 2].map(|axis| {
             divisions
@@ -165,7 +175,9 @@ impl Lattice {
     }
 }
 
-fn index_triples([x, y, z]: [std::ops::Range<usize>; 3]) -> impl Iterator<Item = [usize; 3]> {
+pub(super) fn index_triples(
+    [x, y, z]: [std::ops::Range<usize>; 3],
+) -> impl Iterator<Item = [usize; 3]> {
     z.flat_map(move |k| y.clone().map(move |j| (j, k)))
         .flat_map(move |(j, k)| x.clone().map(move |i| [i, j, k]))
 }

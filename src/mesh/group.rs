@@ -1,48 +1,40 @@
 //! Named sets of cells, facets, edges or nodes, and how to find one by its name.
 
 use super::CellBlock;
-use super::piece::{GroupPiece, GroupSummary};
+use super::catalogue::GroupHeader;
 use crate::Result;
 use crate::error::MeshError;
 
 /// This rank's part of a named set of elements of one dimension.
 #[derive(Clone, Debug)]
 pub struct Group {
-    summary: GroupSummary,
-    nodes: Vec<u32>,
-    cells: Vec<Vec<u32>>,
-    blocks: Vec<CellBlock>,
+    pub(super) header: GroupHeader,
+    pub(super) member_count: u64,
+    pub(super) nodes: Vec<u32>,
+    pub(super) cells: Vec<Vec<u32>>,
+    pub(super) ghost_cells: Vec<Vec<u32>>,
+    pub(super) blocks: Vec<CellBlock>,
 }
 
 impl Group {
-    pub(super) fn new(piece: GroupPiece) -> Self {
-        let GroupPiece {
-            summary,
-            nodes,
-            cells,
-            blocks,
-        } = piece;
-        Self {
-            summary,
-            nodes,
-            cells,
-            blocks: blocks.into_iter().map(CellBlock::new).collect(),
-        }
-    }
-
     /// The name in the input, or the number of a group that has none.
     pub fn name(&self) -> &str {
-        &self.summary.name
+        &self.header.name
     }
 
     /// The dimension of the members.
     pub fn dim(&self) -> usize {
-        self.summary.dim
+        self.header.dim
     }
 
     /// The number of members on all ranks together.
     pub fn global_member_count(&self) -> u64 {
-        self.summary.member_count
+        self.member_count
+    }
+
+    /// The number of further members of the input that were dropped, since they lie on no cell.
+    pub fn detached_member_count(&self) -> u64 {
+        self.header.detached_count
     }
 
     /// The sorted local nodes that belong to a member on any rank.
@@ -60,6 +52,15 @@ impl Group {
         &self.cells[block]
     }
 
+    /// Like [`cells`](Self::cells), in a block of [ghost cells](super::Mesh::ghost_blocks).
+    ///
+    /// # Panics
+    ///
+    /// If the mesh has no such block.
+    pub fn ghost_cells(&self, block: usize) -> &[u32] {
+        &self.ghost_cells[block]
+    }
+
     /// The facets, edges or points that this rank holds, in the same list of types on every rank.
     /// A group of cells has no blocks of its own.
     ///
@@ -73,21 +74,19 @@ impl Group {
     /// before applying a load. All ranks get the same answer without communication.
     pub fn check_complete(&self) -> Result<()> {
         let name = || self.name().to_owned();
-        let error = match self.summary {
-            GroupSummary {
+        let error = match self.header {
+            GroupHeader {
                 detached_node: Some(node),
                 ..
             } => MeshError::DetachedNode { name: name(), node },
-            GroupSummary {
+            GroupHeader {
                 detached_element: Some(element),
                 ..
             } => MeshError::DetachedElement {
                 name: name(),
                 element,
             },
-            GroupSummary {
-                member_count: 0, ..
-            } => MeshError::EmptyGroup { name: name() },
+            _ if self.member_count == 0 => MeshError::EmptyGroup { name: name() },
             _ => return Ok(()),
         };
         Err(error.into())

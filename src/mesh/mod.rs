@@ -1,7 +1,8 @@
 //! Cells, groups, file formats and partitioning.
 //!
 //! A [`MeshData`] is a whole mesh on one rank: read from a file, generated, or built from arrays.
-//! [`Mesh::distribute`] cuts it by a [`Partition`] and gives each rank its [`Mesh`].
+//! [`Mesh::distribute`] cuts it by a [`Partition`] and gives each rank its [`Mesh`]. With
+//! [`Mesh::from_shares`], [`Mesh::grid`] and [`Mesh::refine`], no rank ever holds the whole mesh.
 //!
 //! ```
 //! use halofem::comm::Threads;
@@ -17,16 +18,18 @@
 //! });
 //! ```
 
-mod attach;
+mod assemble;
 mod block;
+mod brick;
+mod catalogue;
 mod cell_type;
 mod check;
 mod curve;
 mod data;
 mod data_array;
+mod directory;
+mod distribute;
 mod distributed;
-#[cfg(feature = "metis")]
-mod dual_graph;
 mod elements;
 mod facets;
 mod gmsh;
@@ -36,11 +39,14 @@ mod id_index;
 mod inp;
 mod jacobian;
 mod lists;
+mod measure;
 mod partition;
-mod piece;
+mod patch;
 mod read;
+mod refine;
+mod select;
 mod shape;
-mod split;
+mod share;
 mod vtk_reader;
 mod vtu;
 mod whole_file;
@@ -52,4 +58,6 @@ pub use data_array::DataArray;
 pub use distributed::Mesh;
 pub use group::Group;
 pub use partition::Partition;
+pub use select::Entities;
+pub use share::MeshShare;
 pub use vtu::{Series, Vtu};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{ExchangePlan, FieldLayout, Layout, Plan, check};
 use crate::Result;
-use crate::comm::{BlockRule, Comm, Op, map_lists};
+use crate::comm::{BlockRule, Comm, Op, Splitters, map_lists};
 
 /// Moves one field between local vectors and the order of ascending node id, which is the same for
 /// every partition. Values go node by node, each with all its components.
@@ -111,26 +111,19 @@ impl NaturalOrder {
     }
 }
 
-/// The position of each id among the distinct ids of all ranks, and their number. This is a sample
-/// sort, so the ids may be spread in any way. They must be in ascending order. Collective.
+/// The position of each id among the distinct ids of all ranks, and their number. Collective.
 fn positions_in_order(comm: &Comm, ids: &[u64]) -> Result<(Vec<u64>, u64)> {
-    const SAMPLES_PER_RANK: usize = 16;
-    let total = comm.all_reduce_value(ids.len(), Op::Sum)?;
-    let stride = (total / (SAMPLES_PER_RANK * comm.size())).max(1);
-    let own: Vec<_> = ids.iter().copied().step_by(stride).collect();
-    let mut samples = comm.all_gather_vec(&own)?;
-    samples.sort_unstable();
-    let sorter =
-        |id| samples.partition_point(|&sample| sample < id) * comm.size() / (samples.len() + 1);
+    let splitters = Splitters::new(comm, ids)?;
     let mut count = 0;
-    let positions = comm.ask_together(ids.iter().map(|&id| (sorter(id), id)), |lists| {
-        let mut sorted: Vec<_> = lists.iter().flat_map(|(_, ids)| ids).copied().collect();
-        sorted.sort();
-        sorted.dedup();
-        count = comm.all_reduce_value(sorted.len() as u64, Op::Sum)?;
-        let first = comm.offset(sorted.len() as u64)?;
-        let position = |id| first + sorted.partition_point(|&other| other < id) as u64;
-        Ok(map_lists(&lists, position))
-    })?;
+    let positions =
+        comm.ask_together(ids.iter().map(|&id| (splitters.rank_of(id), id)), |lists| {
+            let mut sorted: Vec<_> = lists.iter().flat_map(|(_, ids)| ids).copied().collect();
+            sorted.sort();
+            sorted.dedup();
+            count = comm.all_reduce_value(sorted.len() as u64, Op::Sum)?;
+            let first = comm.offset(sorted.len() as u64)?;
+            let position = |id| first + sorted.partition_point(|&other| other < id) as u64;
+            Ok(map_lists(&lists, position))
+        })?;
     Ok((positions, count))
 }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::Result;
-use crate::comm::{Comm, Lists, Op, map_lists};
+use crate::comm::{Clerks, Comm, Lists, map_lists};
 use crate::error::PlanError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,22 +57,13 @@ impl Verdict {
     }
 }
 
-/// One of `count` places, evenly spread whatever the keys.
-fn scatter(key: u64, multiplier: u64, count: usize) -> usize {
-    ((u128::from(key.wrapping_mul(multiplier)) * count as u128) >> 64) as usize
-}
-
 /// A verdict for each entry. Collective.
 pub(super) fn find_owners(
     comm: &Comm,
     entries: impl Iterator<Item = Entry> + Clone,
 ) -> Result<Vec<Verdict>> {
-    // Runs of ids share a clerk, so that a rank writes to hundreds of them and not to all ranks,
-    // while each clerk still gets enough runs for the load to even out.
-    let mean = comm.all_reduce_value(entries.clone().count(), Op::Sum)? / comm.size();
-    let run_bits = (mean / 256).max(1).ilog2();
-    let clerk = |id: u64| scatter(id >> run_bits, 0x9E37_79B9_7F4A_7C15, comm.size());
-    let questions = entries.map(|entry| (clerk(entry.id), entry));
+    let clerks = Clerks::new(comm, entries.clone().count())?;
+    let questions = entries.map(|entry| (clerks.of(entry.id), entry));
     comm.ask_together(questions, |lists| comm.agree(decide(&lists)))
 }
 
@@ -104,7 +95,11 @@ fn decide(lists: &Lists<Entry>) -> Result<Lists<Verdict>> {
 fn file(lists: &Lists<Entry>) -> Vec<Filed> {
     let total: usize = lists.iter().map(|(_, entries)| entries.len()).sum();
     let drawer_count = total / 8192 + 1;
-    let drawer = |entry: &Entry| scatter(entry.id >> 10, 0xD6E8_FEB8_6659_FD93, drawer_count);
+    let drawer = |entry: &Entry| {
+        // Another multiplier than the clerks', or each would use few of its drawers.
+        let scattered = (entry.id >> 10).wrapping_mul(0xD6E8_FEB8_6659_FD93);
+        ((u128::from(scattered) * drawer_count as u128) >> 64) as usize
+    };
     let mut next = vec![0; drawer_count + 1];
     for entry in lists.iter().flat_map(|(_, entries)| entries) {
         next[drawer(entry) + 1] += 1;

@@ -2,14 +2,19 @@
 
 mod arrays;
 mod bad_files;
+mod contents;
 mod distribution;
 mod geometry;
+mod ghosts;
 mod gmsh;
 mod grids;
 mod groups;
 mod inp;
 mod inp_errors;
+mod predicates;
+mod refinement;
 mod shapes;
+mod shares;
 pub mod support;
 mod vtk_reader;
 mod vtk_reader_faults;

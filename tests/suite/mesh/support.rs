@@ -75,9 +75,7 @@ pub fn from_all_ranks(comm: &Comm, values: &[u64]) -> Vec<Vec<u64>> {
 }
 
 pub fn cells(block: &CellBlock) -> impl Iterator<Item = &[u32]> {
-    block
-        .connectivity()
-        .chunks_exact(block.cell_type().node_count())
+    block.cells()
 }
 
 pub fn point(mesh: &Mesh, node: u32) -> Vector3<f64> {

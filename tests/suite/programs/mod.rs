@@ -4,6 +4,7 @@ mod assembly;
 mod exchange;
 mod hyperelastic;
 mod own_elements;
+mod partition;
 mod quickstart;
 
 use std::path::PathBuf;
