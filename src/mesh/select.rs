@@ -41,7 +41,9 @@ impl Mesh {
             Entities::BoundaryFacets | Entities::Facets => self.dim() - 1,
             Entities::Edges if self.dim() > 1 => 1,
             Entities::Edges => {
-                return Err(MeshError::invalid("the edges of a mesh of lines are its cells").into());
+                return Err(
+                    MeshError::invalid("the edges of a mesh of lines are its cells").into(),
+                );
             }
             Entities::Nodes => 0,
         };

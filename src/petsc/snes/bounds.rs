@@ -18,6 +18,9 @@ const GAMG_CAN_BE_RESET: bool = ffi::PETSC_VERSION_MAJOR > 3 || ffi::PETSC_VERSI
 pub struct Bounds {
     lower: Vector,
     upper: Vector,
+    /// Just above the lower bound where the two are equal. In such a row the semismooth method's
+    /// steps point away from the bound, once an inexact solve has moved the unknown off it.
+    loose_upper: Vector,
 }
 
 impl Bounds {
@@ -31,7 +34,9 @@ impl Bounds {
             }
             Ok(vector)
         };
+        let loosen = |(&lower, &upper): (&f64, &f64)| upper.max(lower.next_up());
         Ok(Self {
+            loose_upper: vector(&Vec::from_iter(lower.iter().zip(upper).map(loosen)))?,
             lower: vector(lower)?,
             upper: vector(upper)?,
         })
@@ -41,8 +46,13 @@ impl Bounds {
     ///
     /// # Safety
     /// `snes` must be alive, and have these rows and a residual vector.
-    pub unsafe fn attach(&self, snes: ffi::SNES) -> Result<()> {
-        let (lower, upper) = (self.lower.raw()?, self.upper.raw()?);
+    pub unsafe fn attach(&self, snes: ffi::SNES, is_semismooth: bool) -> Result<()> {
+        let upper = if is_semismooth {
+            &self.loose_upper
+        } else {
+            &self.upper
+        };
+        let (lower, upper) = (self.lower.raw()?, upper.raw()?);
         // SAFETY: the caller vouches for the solver, which takes its own references.
         check(unsafe { ffi::SNESVISetVariableBounds(snes, lower, upper) })
     }

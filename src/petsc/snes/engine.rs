@@ -168,7 +168,9 @@ impl Engine {
         let mut attempt = Attempt::new(loan, criteria, is_semismooth);
         // SAFETY: the solver and the vector are alive, and the callbacks expect an attempt or its loan.
         let solved = self.x.rows().team.call(|| unsafe {
-            bounds.map(|bounds| bounds.attach(snes)).transpose()?;
+            bounds
+                .map(|bounds| bounds.attach(snes, is_semismooth))
+                .transpose()?;
             let x = self.x.raw()?;
             let (slot, attempt) = (&self.slot, &mut attempt);
             with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)))
