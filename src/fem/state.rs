@@ -97,7 +97,7 @@ impl<'a> State<'a> {
     }
 
     /// Writes the mesh, every field, every [output](super::Model::output) and each cell's rank to a
-    /// `.vtu` file, which appears whole or not at all. Collective.
+    /// `.vtu` or `.pvtu` file, which appears whole or not at all. Collective.
     pub fn write_vtu(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         self.assembler.borrow_mut().write_vtu(path)

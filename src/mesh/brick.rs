@@ -60,13 +60,17 @@ impl Mesh {
     }
 }
 
-/// Halves the ranks, and cuts the longest side in their proportion, until one rank is left.
+/// Splits the ranks in two, and cuts the longest side in their proportion, until one rank is left.
 fn brick_of(rank: usize, mut ranks: Range<usize>, mut brick: Brick) -> Brick {
     while ranks.len() > 1 {
-        let (lower, axis) = (
-            ranks.len() / 2,
-            (0..3).max_by_key(|&axis| brick[axis].len()).unwrap_or(0),
-        );
+        // Cutting by a factor of the count leaves equal bricks wherever the box allows them.
+        let factor = [2, 3, 5]
+            .into_iter()
+            .find(|&factor| ranks.len().is_multiple_of(factor));
+        let lower = factor.map_or(ranks.len() / 2, |factor| {
+            ranks.len() / factor * (factor / 2)
+        });
+        let axis = (0..3).max_by_key(|&axis| brick[axis].len()).unwrap_or(0);
         let share = (brick[axis].len() as u128 * lower as u128 + ranks.len() as u128 / 2)
             / ranks.len() as u128;
         let (middle, cut) = (ranks.start + lower, brick[axis].start + share as usize);
