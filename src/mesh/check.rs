@@ -65,12 +65,15 @@ impl MeshData {
 
     /// Whether each node belongs to a cell.
     pub(super) fn used_nodes(&self) -> Vec<bool> {
-        let mut is_used = vec![false; self.coordinates.len()];
-        self.cells()
-            .connectivity()
-            .iter()
-            .for_each(|&node| is_used[node as usize] = true);
-        is_used
+        // Bits stay in the fastest cache, which scattered bytes do not.
+        let count = self.coordinates.len();
+        let mut bits = vec![0_u32; count.div_ceil(32)];
+        for &node in self.cells().connectivity() {
+            bits[node as usize / 32] |= 1 << (node % 32);
+        }
+        (0..count)
+            .map(|node| bits[node / 32] >> (node % 32) & 1 == 1)
+            .collect()
     }
 
     pub(super) fn space_dim(&self, is_used: &[bool]) -> usize {
@@ -89,7 +92,14 @@ impl MeshData {
         let cells = self.cells();
         let mut probes = CellType::ALL.map(|_| None);
         let mut mirrored = Vec::new();
-        for (cell, (&cell_type, &id)) in cells.types().iter().zip(cells.ids()).enumerate() {
+        let screen = super::jacobian::SimplexScreen::new(&self.coordinates, space_dim);
+        let mut cell = 0;
+        while cell < cells.len() {
+            cell += screen.count_sound(&cells.types()[cell..], cells.connectivity_from(cell));
+            let Some(&cell_type) = cells.types().get(cell) else {
+                break;
+            };
+            let id = cells.ids()[cell];
             let probe =
                 probes[cell_type as usize].get_or_insert_with(|| JacobianProbe::new(cell_type));
             let refuse = |error| {
@@ -104,6 +114,7 @@ impl MeshData {
                 Verdict::Flat => return refuse(MeshError::DegenerateCell { cell: id }),
                 Verdict::Folded => return refuse(MeshError::FoldedCell { cell: id }),
             }
+            cell += 1;
         }
         Ok(mirrored)
     }

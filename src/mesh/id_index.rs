@@ -5,7 +5,12 @@ use std::collections::HashMap;
 const ABSENT: u32 = u32::MAX;
 
 pub(super) enum IdIndex {
-    /// Ids with few gaps, as nearly all files have.
+    /// Ids that count up by one, as most files have.
+    Consecutive {
+        lowest: u64,
+        count: u64,
+    },
+    /// Ids with few gaps.
     Table {
         lowest: u64,
         positions: Vec<u32>,
@@ -16,31 +21,33 @@ pub(super) enum IdIndex {
 impl IdIndex {
     /// Takes fewer than 2^32 ids, and fails with the position of the first that is a repeat.
     pub fn new(ids: &[u64]) -> Result<Self, usize> {
+        if ids.is_sorted_by(|id, next| id.checked_add(1) == Some(*next)) {
+            return Ok(Self::Consecutive {
+                lowest: ids.first().copied().unwrap_or(0),
+                count: ids.len() as u64,
+            });
+        }
         let lowest = ids.iter().copied().min().unwrap_or(0);
         let span = ids.iter().copied().max().unwrap_or(0) - lowest;
-        let mut index = if span / 8 <= ids.len() as u64 {
-            Self::Table {
-                lowest,
-                positions: vec![ABSENT; span as usize + 1],
-            }
-        } else {
-            Self::Scattered(HashMap::with_capacity(ids.len()))
-        };
-        for (position, &id) in ids.iter().enumerate() {
-            let slot = match &mut index {
-                Self::Table { lowest, positions } => &mut positions[(id - *lowest) as usize],
-                Self::Scattered(positions) => positions.entry(id).or_insert(ABSENT),
-            };
-            if std::mem::replace(slot, position as u32) != ABSENT {
-                return Err(position);
-            }
+        if span / 8 > ids.len() as u64 {
+            let mut positions = HashMap::with_capacity(ids.len());
+            let repeat = (0..ids.len()).find(|&k| positions.insert(ids[k], k as u32).is_some());
+            return repeat.map_or(Ok(Self::Scattered(positions)), Err);
         }
-        Ok(index)
+        let mut positions = vec![ABSENT; span as usize + 1];
+        let repeat = (0..ids.len()).find(|&k| {
+            std::mem::replace(&mut positions[(ids[k] - lowest) as usize], k as u32) != ABSENT
+        });
+        repeat.map_or(Ok(Self::Table { lowest, positions }), Err)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, id: u64) -> Option<u32> {
         match self {
+            Self::Consecutive { lowest, count } => {
+                let offset = id.wrapping_sub(*lowest);
+                (offset < *count).then_some(offset as u32)
+            }
             Self::Table { lowest, positions } => {
                 let offset = usize::try_from(id.checked_sub(*lowest)?).ok()?;
                 positions
@@ -48,7 +55,13 @@ impl IdIndex {
                     .copied()
                     .filter(|&position| position != ABSENT)
             }
-            Self::Scattered(positions) => positions.get(&id).copied(),
+            Self::Scattered(positions) => look_up(positions, id),
         }
     }
+}
+
+/// Out of line, so that the other cases stay small in a reader's inner loop.
+#[inline(never)]
+fn look_up(positions: &HashMap<u64, u32>, id: u64) -> Option<u32> {
+    positions.get(&id).copied()
 }

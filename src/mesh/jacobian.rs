@@ -8,6 +8,9 @@ use super::cell_type::MAX_NODES;
 /// A cell counts as flat if its Jacobian is below this, with its longest extent as unit length.
 const FLAT: f64 = 1e-12;
 
+/// The error of a coordinate, relative to its distance from the origin.
+const ROUNDING: f64 = 8.0 * f64::EPSILON;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Verdict {
     Sound,
@@ -77,7 +80,7 @@ impl JacobianProbe {
         let scale = size.recip();
         points.iter_mut().for_each(|point| *point *= scale);
         // Far from the origin, rounding alone gives a flat cell some volume.
-        let tolerance = FLAT.max(8.0 * f64::EPSILON * origin.amax() * scale);
+        let tolerance = FLAT.max(ROUNDING * origin.amax() * scale);
 
         let mut forward = (self.dim == space_dim).then(Vector3::z);
         let (mut lowest, mut highest) = (0.0_f64, 0.0_f64);
@@ -110,5 +113,78 @@ impl JacobianProbe {
             2 => a.cross(&b),
             _ => Vector3::z() * a.cross(&b).dot(&c),
         }
+    }
+}
+
+/// Passes most linear simplices by their determinant alone, which is several times as fast as a
+/// probe.
+pub(super) struct SimplexScreen<'a> {
+    coordinates: &'a [[f64; 3]],
+    space_dim: usize,
+    /// No flat cell among these nodes has so large a determinant.
+    threshold: f64,
+}
+
+impl<'a> SimplexScreen<'a> {
+    pub fn new(coordinates: &'a [[f64; 3]], space_dim: usize) -> Self {
+        // Unlike `f64::max`, these comparisons take one instruction.
+        let (mut low, mut high) = ([f64::INFINITY; 3], [f64::NEG_INFINITY; 3]);
+        for x in coordinates {
+            for k in 0..3 {
+                low[k] = if x[k] < low[k] { x[k] } else { low[k] };
+                high[k] = if x[k] > high[k] { x[k] } else { high[k] };
+            }
+        }
+        let (low, high) = (Vector3::from(low), Vector3::from(high));
+        let (extent, distance) = ((high - low).amax(), low.amax().max(high.amax()));
+        let tolerance = FLAT.max(ROUNDING * distance / extent);
+        let threshold = (2.0 * extent).powi(space_dim as i32) * tolerance;
+        Self {
+            coordinates,
+            space_dim,
+            // Determinants that may underflow or overflow prove nothing.
+            threshold: if threshold.is_normal() {
+                threshold
+            } else {
+                f64::INFINITY
+            },
+        }
+    }
+
+    /// How many of the leading cells are certainly sound.
+    pub fn count_sound(&self, types: &[CellType], connectivity: &[u32]) -> usize {
+        let point = |node: u32| self.coordinates[node as usize];
+        let edge = |[a, b, c]: [f64; 3], [x, y, z]: [f64; 3]| [x - a, y - b, z - c];
+        let area = |a: [f64; 3], b: [f64; 3], i: usize, j: usize| a[i] * b[j] - a[j] * b[i];
+        if self.space_dim == 2 {
+            return self.count(CellType::Tri3, types, connectivity, |[origin, a, b]| {
+                let origin = point(origin);
+                area(edge(origin, point(a)), edge(origin, point(b)), 0, 1)
+            });
+        }
+        self.count(CellType::Tet4, types, connectivity, |[origin, a, b, c]| {
+            let origin = point(origin);
+            let (a, b, c) = (
+                edge(origin, point(a)),
+                edge(origin, point(b)),
+                edge(origin, point(c)),
+            );
+            area(a, b, 1, 2) * c[0] + area(a, b, 2, 0) * c[1] + area(a, b, 0, 1) * c[2]
+        })
+    }
+
+    fn count<const N: usize>(
+        &self,
+        simplex: CellType,
+        types: &[CellType],
+        connectivity: &[u32],
+        determinant: impl Fn([u32; N]) -> f64,
+    ) -> usize {
+        let cells = types.iter().zip(connectivity.as_chunks().0);
+        cells
+            .take_while(|&(&cell_type, &nodes)| {
+                cell_type == simplex && determinant(nodes) > self.threshold
+            })
+            .count()
     }
 }

@@ -35,6 +35,7 @@ mod facets;
 mod gmsh;
 mod grid;
 mod group;
+mod huge_pages;
 mod id_index;
 mod inp;
 mod jacobian;

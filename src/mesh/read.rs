@@ -38,5 +38,9 @@ pub(super) fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
     if !std::fs::metadata(path)?.is_file() {
         return Err(std::io::Error::other("it is not a regular file"));
     }
+    let size = std::fs::metadata(path)?.len();
+    if size >= super::huge_pages::SIZE as u64 {
+        return super::huge_pages::read(path, size);
+    }
     std::fs::read(path)
 }

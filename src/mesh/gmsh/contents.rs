@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::element_type::node_order;
+use super::plain;
 use super::scanner::{Scan, Scanner};
 use crate::error::MeshError;
 use crate::mesh::cell_type::MAX_NODES;
 use crate::mesh::data::{GroupData, check_count};
 use crate::mesh::elements::Elements;
 use crate::mesh::id_index::IdIndex;
-use crate::mesh::{CellType, MeshData};
+use crate::mesh::{CellType, MeshData, huge_pages};
 
 /// A dimension and a tag, which together identify an entity or a physical group.
 pub(super) type DimTag = (usize, u64);
@@ -18,15 +19,28 @@ pub(super) type DimTag = (usize, u64);
 pub(super) struct Contents {
     coordinates: Vec<[f64; 3]>,
     node_ids: Vec<u64>,
-    /// Where each node's id stands in the file.
-    node_offsets: Vec<usize>,
     pub elements: [Elements; 4],
-    element_offsets: [Vec<usize>; 4],
     names: BTreeMap<DimTag, String>,
     pub members: BTreeMap<DimTag, Vec<u32>>,
+    offsets: Option<Offsets>,
+}
+
+/// Where the id of each node and element stands in the file.
+#[derive(Default)]
+struct Offsets {
+    nodes: Vec<usize>,
+    elements: [Vec<usize>; 4],
 }
 
 impl Contents {
+    /// Contents that can say where a repeated node or a bad cell stands.
+    pub fn with_offsets() -> Self {
+        Self {
+            offsets: Some(Offsets::default()),
+            ..Self::default()
+        }
+    }
+
     pub fn read_physical_names(&mut self, scanner: &mut Scanner) -> Scan<()> {
         for _ in 0..scanner.text_size("the number of physical names")? {
             let dim = scanner.text_int("a dimension")?;
@@ -53,14 +67,29 @@ impl Contents {
         self.node_ids.len()
     }
 
+    pub fn reserve_nodes(&mut self, count: usize) {
+        huge_pages::reserve(&mut self.node_ids, count);
+        huge_pages::reserve(&mut self.coordinates, count);
+    }
+
+    /// Reads a block of nodes without parameters, unless it needs the scanner's care.
+    pub fn read_plain_nodes(&mut self, scanner: &mut Scanner, count: usize) -> bool {
+        self.offsets.is_none()
+            && plain::read_nodes(scanner, count, &mut self.node_ids, &mut self.coordinates)
+    }
+
+    #[inline]
     pub fn read_node_id(&mut self, scanner: &mut Scanner) -> Scan<()> {
         self.node_ids.push(scanner.size("a node id")?);
-        self.node_offsets.push(scanner.item_start());
+        if let Some(offsets) = &mut self.offsets {
+            offsets.nodes.push(scanner.item_start());
+        }
         Ok(())
     }
 
     /// Reads the position of the first node that has an id but no position yet, and returns where
     /// it starts in the file.
+    #[inline]
     pub fn read_coordinates(&mut self, scanner: &mut Scanner) -> Scan<usize> {
         let x = scanner.real("a coordinate")?;
         let start = scanner.item_start();
@@ -77,17 +106,31 @@ impl Contents {
         Ok(start)
     }
 
-    pub fn index_nodes(&mut self, scanner: &Scanner) -> Scan<IdIndex> {
+    pub fn index_nodes(&self, scanner: &Scanner) -> Scan<IdIndex> {
         check_count(self.node_count(), "nodes").map_err(|fault| scanner.error(fault))?;
-        let offsets = std::mem::take(&mut self.node_offsets);
         IdIndex::new(&self.node_ids).map_err(|repeat| {
             scanner.error_at(
-                Some(offsets[repeat]),
+                self.offsets.as_ref().map(|offsets| offsets.nodes[repeat]),
                 MeshError::DuplicateNode {
                     node: self.node_ids[repeat],
                 },
             )
         })
+    }
+
+    /// Reads elements of a block until one needs [`Self::read_element`], and returns how many.
+    pub fn read_plain_elements(
+        &mut self,
+        scanner: &mut Scanner,
+        index: &IdIndex,
+        cell_type: CellType,
+        count: usize,
+    ) -> usize {
+        if self.offsets.is_some() {
+            return 0;
+        }
+        let elements = &mut self.elements[cell_type.dim()];
+        plain::read_elements(scanner, index, cell_type, count, elements)
     }
 
     /// Reads the nodes of an element whose record began at `start`, and ends the record.
@@ -110,13 +153,15 @@ impl Contents {
         let order = node_order(cell_type);
         let mut nodes = [0; MAX_NODES];
         for (place, position) in nodes[..count].iter_mut().enumerate() {
-            let node = node_ids[order.map_or(place, |order| order[place])];
+            let node = node_ids[order[place]];
             let missing =
                 || scanner.error_at(Some(start), MeshError::MissingNode { element: id, node });
             *position = index.position(node).ok_or_else(missing)?;
         }
         self.elements[cell_type.dim()].push(cell_type, id, &nodes[..count]);
-        self.element_offsets[cell_type.dim()].push(start);
+        if let Some(offsets) = &mut self.offsets {
+            offsets.elements[cell_type.dim()].push(start);
+        }
         Ok(())
     }
 
@@ -135,10 +180,9 @@ impl Contents {
             }
         }
         self.elements[dim] = self.elements[dim].select(&kept);
-        self.element_offsets[dim] = kept
-            .iter()
-            .map(|&k| self.element_offsets[dim][k as usize])
-            .collect();
+        if let Some(Offsets { elements, .. }) = &mut self.offsets {
+            elements[dim] = kept.iter().map(|&k| elements[dim][k as usize]).collect();
+        }
         for (_, members) in self.members.range_mut((dim, 0)..=(dim, u64::MAX)) {
             members
                 .iter_mut()
@@ -158,9 +202,11 @@ impl Contents {
             groups: name_groups(&self.names, self.members),
             ..MeshData::new(Vec::new())
         };
-        let offsets = &self.element_offsets[mesh.dim()];
+        let dim = mesh.dim();
         mesh.check_and_orient().map_err(|defect| {
-            scanner.error_at(defect.cell.map(|cell| offsets[cell]), defect.error)
+            let place = self.offsets.zip(defect.cell);
+            let offset = place.map(|(offsets, cell)| offsets.elements[dim][cell]);
+            scanner.error_at(offset, defect.error)
         })?;
         Ok(mesh)
     }
@@ -178,12 +224,17 @@ fn name_groups(
     let mut groups: BTreeMap<_, Vec<u32>> =
         taken.iter().map(|key| (key.clone(), Vec::new())).collect();
     for ((dim, tag), mut members) in members {
-        let name = match names.get(&(dim, tag)) {
-            Some(name) => name.clone(),
-            None if taken.contains(&(dim, tag.to_string())) => format!("#{tag}"),
-            None => tag.to_string(),
-        };
-        groups.entry((dim, name)).or_default().append(&mut members);
+        let name = names.get(&(dim, tag)).cloned().unwrap_or_else(|| {
+            let mut name = tag.to_string();
+            while taken.contains(&(dim, name.clone())) {
+                name.insert(0, '#');
+            }
+            name
+        });
+        match groups.entry((dim, name)).or_default() {
+            all if all.is_empty() => *all = members,
+            all => all.append(&mut members),
+        }
     }
     let group = |((dim, name), mut members): (_, Vec<u32>)| {
         members.sort_unstable();

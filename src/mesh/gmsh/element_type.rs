@@ -37,8 +37,9 @@ pub(super) fn supported(scanner: &Scanner, code: i64, element: u64) -> Scan<Cell
     })
 }
 
-/// For each of our nodes, its position in Gmsh's list, where the two orders differ.
-pub(super) fn node_order(cell_type: CellType) -> Option<&'static [usize]> {
+/// For each of our nodes, its position in Gmsh's list.
+pub(super) fn node_order(cell_type: CellType) -> &'static [usize] {
+    const SAME: &[usize] = &[0, 1, 2, 3, 4, 5, 6, 7, 8];
     #[rustfmt::skip]
     const HEXAHEDRON: &[usize] = &[
         0, 1, 2, 3, 4, 5, 6, 7,
@@ -46,8 +47,8 @@ pub(super) fn node_order(cell_type: CellType) -> Option<&'static [usize]> {
         22, 23, 21, 24, 20, 25, 26,
     ];
     match cell_type {
-        Tet10 => Some(&[0, 1, 2, 3, 4, 5, 6, 7, 9, 8]),
-        Hex20 | Hex27 => Some(&HEXAHEDRON[..cell_type.node_count()]),
-        _ => None,
+        Tet10 => &[0, 1, 2, 3, 4, 5, 6, 7, 9, 8],
+        Hex20 | Hex27 => &HEXAHEDRON[..cell_type.node_count()],
+        _ => &SAME[..cell_type.node_count()],
     }
 }

@@ -2,6 +2,7 @@
 
 mod contents;
 mod element_type;
+mod plain;
 mod scanner;
 mod v2;
 mod v4;
@@ -12,6 +13,9 @@ use self::contents::Contents;
 use self::scanner::{Encoding, Scan, Scanner, excerpt};
 use super::MeshData;
 use crate::error::MeshError;
+
+/// Keeps the search for a section's end linear.
+const LONGEST_SECTION_NAME: usize = 255;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Version {
@@ -26,12 +30,21 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<MeshData, MeshError> {
         let lines: Vec<_> = bytes.split(|&byte| byte == b'\r').collect();
         return parse(path, &lines.join(&b'\n'));
     }
-    read_file(&mut Scanner::new(&path.display().to_string(), bytes)).map_err(|error| *error)
+    let path = path.display().to_string();
+    let read = |contents| read_file(&mut Scanner::new(&path, bytes), contents).map_err(|e| *e);
+    match read(Contents::default()) {
+        // Noting where each node and element stands is slow, so it waits until one is to blame.
+        Err(MeshError::InFile {
+            line: None,
+            offset: None,
+            ..
+        }) => read(Contents::with_offsets()),
+        result => result,
+    }
 }
 
-fn read_file(scanner: &mut Scanner) -> Scan<MeshData> {
+fn read_file(scanner: &mut Scanner, mut contents: Contents) -> Scan<MeshData> {
     let version = read_format(scanner)?;
-    let mut contents = Contents::default();
     let mut entities = v4::Entities::default();
     let mut node_index = None;
     let mut has_elements = false;
@@ -78,7 +91,7 @@ fn read_file(scanner: &mut Scanner) -> Scan<MeshData> {
             "$Nodes"
         }));
     }
-    entities.fill_groups(&mut contents);
+    entities.fill_groups(scanner, &mut contents)?;
     contents.into_mesh(scanner)
 }
 
@@ -86,7 +99,9 @@ fn read_file(scanner: &mut Scanner) -> Scan<MeshData> {
 fn next_section<'a>(scanner: &mut Scanner<'a>) -> Scan<Option<&'a [u8]>> {
     match scanner.word() {
         [] => Ok(None),
-        [b'$', name @ ..] if !scanner.is_at_end() => scanner.end_line().map(|()| Some(name)),
+        [b'$', name @ ..] if !scanner.is_at_end() && name.len() <= LONGEST_SECTION_NAME => {
+            scanner.end_line().map(|()| Some(name))
+        }
         _ => Err(scanner.unexpected("a section such as $Nodes")),
     }
 }

@@ -48,6 +48,20 @@ impl<'a> Scanner<'a> {
         self.position == self.bytes.len()
     }
 
+    pub fn file_size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// What has not been read yet.
+    pub fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.position..]
+    }
+
+    /// Skips all but `rest`, which the caller has left of [`Self::rest`].
+    pub fn resume(&mut self, rest: &[u8]) {
+        self.position = self.bytes.len() - rest.len();
+    }
+
     /// Adds the file's name, and the line or byte of `offset`.
     #[cold]
     pub fn error_at(&self, offset: Option<usize>, fault: MeshError) -> Box<MeshError> {

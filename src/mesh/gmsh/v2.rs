@@ -10,7 +10,9 @@ pub(super) fn read_nodes(
     contents: &mut Contents,
     is_parametric: bool,
 ) -> Scan<()> {
-    for _ in 0..read_count(scanner, "nodes")? {
+    let count = read_count(scanner, "nodes")?;
+    contents.reserve_nodes(count);
+    for _ in 0..count {
         contents.read_node_id(scanner)?;
         let start = scanner.item_start();
         contents.read_coordinates(scanner)?;

@@ -9,11 +9,19 @@ use super::scanner::{Scan, Scanner};
 use crate::error::MeshError;
 use crate::mesh::id_index::IdIndex;
 
+/// Elements are decoded so many at a time, which keeps the cost of a failed attempt small.
+const BATCH: usize = 64;
+
+/// An entity's elements are listed in each of its groups, so a small file could ask for any amount
+/// of memory. It may have this many members for each of its bytes, and at least the second number.
+const MEMBERS_PER_BYTE: u64 = 4;
+const MEMBERS_OF_ANY_FILE: u64 = 1 << 20;
+
 #[derive(Default)]
 pub(super) struct Entities {
     physical_tags: BTreeMap<DimTag, Vec<u64>>,
     /// The positions of each entity's elements.
-    elements: Vec<(DimTag, Range<u32>)>,
+    elements: BTreeMap<DimTag, Vec<Range<u32>>>,
 }
 
 impl Entities {
@@ -80,33 +88,61 @@ impl Entities {
             if let Some(cell_type) = known_type {
                 contents.elements[dim].reserve(cell_type, count);
             }
-            for _ in 0..count {
+            let mut remaining = count;
+            while remaining > 0 {
+                if let Some(cell_type) = known_type {
+                    let batch = remaining.min(BATCH);
+                    let read = contents.read_plain_elements(scanner, index, cell_type, batch);
+                    remaining -= read;
+                    if read == batch {
+                        continue;
+                    }
+                }
+                remaining -= 1;
                 let id = scanner.size("an element id")?;
                 let cell_type = known_type.map_or_else(|| supported(scanner, code, id), Ok)?;
                 contents.read_element(scanner, index, cell_type, id, scanner.item_start())?;
             }
-            self.elements
-                .push(((dim, entity), first as u32..(first + count) as u32));
+            let ranges = self.elements.entry((dim, entity)).or_default();
+            if count > 0 {
+                ranges.push(first as u32..(first + count) as u32);
+            }
             total += count;
         }
         header.check_total(scanner, total)
     }
 
-    pub fn fill_groups(self, contents: &mut Contents) {
-        for (entity @ (dim, _), elements) in self.elements {
-            for &tag in self.physical_tags.get(&entity).into_iter().flatten() {
-                contents
-                    .members
-                    .entry((dim, tag))
-                    .or_default()
-                    .extend(elements.clone());
+    pub fn fill_groups(self, scanner: &Scanner, contents: &mut Contents) -> Scan<()> {
+        let tags = |entity| {
+            self.physical_tags
+                .get(entity)
+                .map_or(&[][..], Vec::as_slice)
+        };
+        let limit = MEMBERS_OF_ANY_FILE.max(MEMBERS_PER_BYTE * scanner.file_size() as u64);
+        let mut total = 0_u64;
+        for (entity, ranges) in &self.elements {
+            let count: u64 = ranges.iter().map(|range| range.len() as u64).sum();
+            total = total.saturating_add(count.saturating_mul(tags(entity).len() as u64));
+        }
+        if total > limit {
+            let what = "the number of members of all groups together".to_owned();
+            return Err(scanner.error_at(None, MeshError::LimitExceeded { what, limit }));
+        }
+        for (entity @ &(dim, _), ranges) in &self.elements {
+            for &tag in tags(entity) {
+                let members = contents.members.entry((dim, tag)).or_default();
+                ranges
+                    .iter()
+                    .for_each(|range| members.extend(range.clone()));
             }
         }
+        Ok(())
     }
 }
 
 pub(super) fn read_nodes(scanner: &mut Scanner, contents: &mut Contents) -> Scan<()> {
     let header = SectionHeader::read(scanner, 4, "nodes")?;
+    contents.reserve_nodes(header.item_count);
     for _ in 0..header.block_count {
         let dim = scanner.int("a dimension")?;
         let dim = dimension(scanner, dim)?;
@@ -117,6 +153,9 @@ pub(super) fn read_nodes(scanner: &mut Scanner, contents: &mut Contents) -> Scan
             other => return Err(scanner.malformed("0 or 1", other)),
         };
         let count = scanner.count(4, "nodes")?;
+        if parameter_count == 0 && contents.read_plain_nodes(scanner, count) {
+            continue;
+        }
         for _ in 0..count {
             contents.read_node_id(scanner)?;
         }
