@@ -69,9 +69,10 @@ fn a_damaged_byte_gives_a_mesh_or_an_error_that_names_the_file() {
             {
                 let mut damaged = bytes.clone();
                 damaged[position] = byte;
+                // Some tangles show only in distribution, where `Mesh::read` would add the file.
                 if let result @ Err(_) = spread(comm, || parse(&damaged)) {
                     assert!(
-                        matches!(mesh_error(result), InFile { .. }),
+                        matches!(mesh_error(result), InFile { .. } | Tangled { .. }),
                         "{name} at {position}"
                     );
                 }

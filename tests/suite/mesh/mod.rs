@@ -11,6 +11,7 @@ mod grids;
 mod groups;
 mod inp;
 mod inp_errors;
+mod mutations;
 mod predicates;
 mod refinement;
 mod shapes;
