@@ -165,6 +165,32 @@ fn held_nodes_that_ranks_share_count_once() {
 }
 
 #[test]
+fn ghost_cells_are_neither_assembled_nor_written() {
+    on_mpi(&[3], |comm| {
+        let folder = tempfile::tempdir().unwrap();
+        let mesh = Mesh::grid(comm, CellType::Quad4, &[2, 3], &[1.0; 2]).unwrap();
+        let mesh = mesh.refine().unwrap().with_ghost_layers(2).unwrap();
+        for (plan, name) in PLANS.into_iter().zip(["one.vtu", "many.pvtu"]) {
+            let (mut solver, path) = (check_ramp_of_heat(&mesh, plan), folder.path().join(name));
+            solver.state().unwrap().write_vtu(&path).unwrap();
+            let written = Mesh::read(comm, path).unwrap();
+            assert_eq!(
+                (written.global_node_count(), written.global_cell_count()),
+                (35, 24)
+            );
+            let u = written
+                .point_data()
+                .iter()
+                .find(|array| array.name() == "u")
+                .unwrap();
+            for (x, u) in written.coordinates().iter().zip(u.values()) {
+                assert_abs_diff_eq!(*u, 1.0 + 2.0 * x[0], epsilon = 1e-12);
+            }
+        }
+    });
+}
+
+#[test]
 fn ranks_without_cells_solve_and_write() {
     on_mpi(quick_or_full(&[7], &[1, 2, 3, 7]), |comm| {
         let folder = tempfile::tempdir().unwrap();
