@@ -2,6 +2,7 @@
 //!
 //!     partition --mesh part.inp --parts 8 --output parts.vtu
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -45,8 +46,12 @@ fn describe(comm: &Comm, arguments: &Arguments) -> Result<Value> {
         let count = comm.all_reduce_value(block.len(), Op::Sum)?;
         cells.insert(block.cell_type().to_string(), count.into());
     }
+    let mut uses = HashMap::<_, usize>::new();
+    for group in mesh.groups() {
+        *uses.entry(group.name()).or_default() += 1;
+    }
     let count_of = |group: &Group| {
-        let is_unique = mesh.group(group.name()).is_ok();
+        let is_unique = uses[group.name()] == 1;
         let suffix = if is_unique {
             String::new()
         } else {

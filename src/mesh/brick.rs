@@ -60,7 +60,7 @@ impl Mesh {
     }
 }
 
-/// Splits the ranks in two, and cuts the longest side in their proportion, until one rank is left.
+/// Splits the ranks in two, and cuts a long side in their proportion, until one rank is left.
 fn brick_of(rank: usize, mut ranks: Range<usize>, mut brick: Brick) -> Brick {
     while ranks.len() > 1 {
         // Cutting by a factor of the count leaves equal bricks wherever the box allows them.
@@ -70,7 +70,13 @@ fn brick_of(rank: usize, mut ranks: Range<usize>, mut brick: Brick) -> Brick {
         let lower = factor.map_or(ranks.len() / 2, |factor| {
             ranks.len() / factor * (factor / 2)
         });
-        let axis = (0..3).max_by_key(|&axis| brick[axis].len()).unwrap_or(0);
+        let longest = brick.iter().map(Range::len).max().unwrap_or(0);
+        let is_even = |len: usize| {
+            len >= longest / 2 && factor.is_some_and(|factor| len.is_multiple_of(factor))
+        };
+        let axis = (0..3)
+            .max_by_key(|&axis| (is_even(brick[axis].len()), brick[axis].len()))
+            .unwrap_or(0);
         let share = (brick[axis].len() as u128 * lower as u128 + ranks.len() as u128 / 2)
             / ranks.len() as u128;
         let (middle, cut) = (ranks.start + lower, brick[axis].start + share as usize);

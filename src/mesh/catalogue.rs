@@ -1,5 +1,7 @@
 //! What every rank knows of the whole mesh.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::DataArray;
@@ -92,13 +94,12 @@ impl Columns {
     }
 }
 
-/// The distinct items of all ranks, those of lower ranks first. It takes one round for each rank
-/// that adds any. Collective.
-pub(super) fn union<T>(comm: &Comm, mut own: Vec<T>) -> Result<Vec<T>>
+/// The items of all ranks. It takes one round for each rank that adds any. Collective.
+pub(super) fn union<T>(comm: &Comm, mut own: BTreeSet<T>) -> Result<BTreeSet<T>>
 where
-    T: PartialEq + Serialize + serde::de::DeserializeOwned,
+    T: Ord + Serialize + serde::de::DeserializeOwned,
 {
-    let mut all = Vec::new();
+    let mut all = BTreeSet::new();
     loop {
         let offer = if own.is_empty() {
             comm.size()
@@ -109,8 +110,8 @@ where
         if root == comm.size() {
             return Ok(all);
         }
-        let new: Vec<T> = comm.broadcast_serialized(Some(&own), root)?;
-        own.retain(|item| root != comm.rank() && !new.contains(item));
+        let new: BTreeSet<T> = comm.broadcast_serialized(Some(&own), root)?;
+        own.retain(|item| !new.contains(item));
         all.extend(new);
     }
 }

@@ -1,6 +1,7 @@
 //! The kinds of cell and their reference geometry.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,9 @@ pub enum CellType {
 }
 
 use CellType::*;
+
+/// A facet or an edge, with the places of its nodes in its cell.
+type Part = (CellType, Vec<usize>);
 
 pub(super) const MAX_NODES: usize = 27;
 
@@ -204,11 +208,18 @@ impl CellType {
         }
     }
 
-    /// The type and the nodes of each facet, wound outwards, or with `dim` = 1 of each edge.
-    pub(super) fn parts(self, dim: usize) -> Vec<(Self, Vec<usize>)> {
+    /// The type and the nodes of each facet, wound outwards, or for a lower `dim` of each edge.
+    pub(super) fn parts(self, dim: usize) -> &'static [Part] {
+        static PARTS: LazyLock<[[Vec<Part>; 2]; 14]> = LazyLock::new(|| {
+            CellType::ALL.map(|cell_type| [false, true].map(|edges| cell_type.find_parts(edges)))
+        });
+        &PARTS[self as usize][usize::from(dim + 1 < self.dim())]
+    }
+
+    fn find_parts(self, wants_edges: bool) -> Vec<Part> {
         let mut corners: Vec<Vec<usize>> =
             self.facets().iter().map(|facet| facet.to_vec()).collect();
-        if dim + 1 < self.dim() {
+        if wants_edges {
             // Each edge is in two facets, and ascends in one of them.
             let edges = corners
                 .iter()

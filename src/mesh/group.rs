@@ -110,7 +110,11 @@ pub(super) fn find<'a>(groups: &'a [Group], name: &str) -> Result<&'a Group, Mes
             .iter()
             .find(|group| group.qualified_name() == name)
             .ok_or_else(|| {
-                let shortest = |group: &Group| match named(group.name()).len() {
+                let mut uses = rustc_hash::FxHashMap::<_, usize>::default();
+                groups
+                    .iter()
+                    .for_each(|group| *uses.entry(group.name()).or_default() += 1);
+                let shortest = |group: &Group| match uses[group.name()] {
                     1 => group.name().to_owned(),
                     _ => group.qualified_name(),
                 };

@@ -78,6 +78,12 @@ impl Member {
         &self.nodes[..self.cell_type().node_count()]
     }
 
+    /// Puts its nodes in its group, unless it may yet turn out not to be wanted.
+    pub fn mark_nodes(&self, marks: &mut Vec<[u64; 2]>) {
+        let nodes = self.nodes().iter().filter(|_| !self.needs_boundary());
+        marks.extend(nodes.map(|&id| [id, self.group.into()]));
+    }
+
     pub fn lowest_node(&self) -> u64 {
         self.nodes().iter().copied().fold(u64::MAX, u64::min)
     }

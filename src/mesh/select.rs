@@ -1,5 +1,8 @@
 //! Groups chosen by position.
 
+use nalgebra::{Vector2, Vector3};
+use smallvec::SmallVec;
+
 use super::catalogue::GroupHeader;
 use super::facets::Facet;
 use super::patch::{Member, Patch};
@@ -15,7 +18,8 @@ pub enum Entities {
     Cells,
     /// The facets that have only one cell, if all their corners pass.
     BoundaryFacets,
-    /// All facets whose corners pass. One between two cells points out of that with the lower id.
+    /// All facets whose corners pass. One between two cells points towards +x or, if it is
+    /// parallel to x, towards +y and then +z. So a plane has one normal, but a closed surface has not.
     Facets,
     /// The edges of faces or solids whose two ends pass.
     Edges,
@@ -87,10 +91,15 @@ impl Mesh {
                 );
             } else {
                 let needs_boundary = entities == Entities::BoundaryFacets;
-                let chosen = parts_of_cells(patch, dim, &passes, group).into_iter();
+                let member = |(cell_type, id, mut nodes): (_, _, Vec<u32>)| {
+                    point_forwards(patch, cell_type, &mut nodes);
+                    let ids = nodes.iter().map(|&node| patch.node_ids[node as usize]);
+                    Member::new(group, cell_type, Some(id), ids)
+                        .only_on_the_boundary(needs_boundary)
+                };
                 draft
                     .members
-                    .extend(chosen.map(|member| member.only_on_the_boundary(needs_boundary)));
+                    .extend(parts_of_cells(patch, dim, &passes, needs_boundary).map(member));
             }
             Ok(())
         }))?;
@@ -99,33 +108,64 @@ impl Mesh {
     }
 }
 
-/// The facets or edges whose corners pass, once for each of their cells and with its id.
-fn parts_of_cells(patch: &Patch, dim: usize, passes: &[bool], group: usize) -> Vec<Member> {
-    let (mut members, mut parts_of) = (Vec::new(), CellType::ALL.map(|_| None));
-    for (cell, &cell_type) in patch.cells.types().iter().enumerate() {
-        let nodes = patch.cells.nodes(cell);
-        for (part_type, places) in
-            parts_of[cell_type as usize].get_or_insert_with(|| cell_type.parts(dim))
-        {
-            let corners = || {
-                places[..part_type.corner_count()]
-                    .iter()
-                    .map(|&place| nodes[place])
-            };
-            if corners().all(|node| passes[node as usize])
-                && Facet::new(&Vec::from_iter(corners())).is_some()
+/// The facets or edges whose corners pass, each with the lowest id of its cells here.
+fn parts_of_cells(
+    patch: &Patch,
+    dim: usize,
+    passes: &[bool],
+    needs_boundary: bool,
+) -> impl Iterator<Item = (CellType, u64, Vec<u32>)> {
+    let (cells, mut found) = (&patch.cells, Vec::new());
+    let part = move |cell: u32, part: u8| {
+        let (part_type, places) = &cells.types()[cell as usize].parts(dim)[usize::from(part)];
+        (
+            *part_type,
+            places
+                .iter()
+                .map(move |&place| cells.nodes(cell as usize)[place]),
+        )
+    };
+    for (cell_type, cell) in cells.types().iter().zip(0..) {
+        for number in 0..cell_type.parts(dim).len() as u8 {
+            let (part_type, nodes) = part(cell, number);
+            let (nodes, corners): (SmallVec<[_; 9]>, _) =
+                (nodes.collect(), ..part_type.corner_count());
+            if let Some(facet) = Facet::new(&nodes[corners])
+                && nodes[corners].iter().all(|&node| passes[node as usize])
             {
-                let ids = places
-                    .iter()
-                    .map(|&place| patch.node_ids[nodes[place] as usize]);
-                members.push(Member::new(
-                    group,
-                    *part_type,
-                    Some(patch.cells.ids()[cell]),
-                    ids,
-                ));
+                let lowest_middle = nodes[corners.end..].iter().copied().min();
+                found.push(((facet.key, lowest_middle), cell, number));
             }
         }
     }
-    members
+    found.sort_unstable_by_key(|&(key, cell, _)| (key, cells.ids()[cell as usize]));
+    let copies = found.chunk_by(|a, b| a.0 == b.0);
+    let wanted: Vec<_> = copies
+        .filter(|copies| !needs_boundary || copies.len() == 1)
+        .map(|copies| copies[0])
+        .collect();
+    wanted.into_iter().map(move |(_, cell, number)| {
+        let (part_type, nodes) = part(cell, number);
+        (part_type, cells.ids()[cell as usize], nodes.collect())
+    })
+}
+
+/// Winds a facet by its place alone, so that those of one plane agree whatever their cells' ids.
+fn point_forwards(patch: &Patch, cell_type: CellType, nodes: &mut [u32]) {
+    let x = |corner: usize| Vector3::from(patch.coordinates[nodes[corner] as usize]);
+    let normal = match cell_type.corner_count() {
+        1 => return,
+        2 if (x(1) - x(0)).xy() == Vector2::zeros() => x(1) - x(0),
+        2 => (x(1) - x(0)).cross(&Vector3::z()),
+        corners => (x(2) - x(0)).cross(&(x(corners - 1) - x(1))),
+    };
+    let leading = normal
+        .iter()
+        .find(|component| component.abs() > 1e-6 * normal.norm());
+    if leading.is_some_and(|&component| component < 0.0) {
+        cell_type
+            .mirror_pairs()
+            .into_iter()
+            .for_each(|(a, b)| nodes.swap(a, b));
+    }
 }

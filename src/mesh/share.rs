@@ -201,11 +201,7 @@ impl MeshShare {
         let key = |(name, facet_type, _): &(String, Option<CellType>, _)| {
             (name.clone(), facet_type.map_or(dim, CellType::dim))
         };
-        let mut own: Vec<_> = self.groups.iter().map(key).collect();
-        own.sort();
-        own.dedup();
-        let mut keys = union(comm, own)?;
-        keys.sort();
+        let keys = Vec::from_iter(union(comm, self.groups.iter().map(key).collect())?);
         let mut cells = Vec::new();
         for group @ (_, facet_type, ids) in &self.groups {
             let number = keys.partition_point(|other| *other < key(group));
@@ -226,6 +222,26 @@ impl MeshShare {
             .map(|(name, dim)| GroupHeader::new(name, *dim, *dim == 0))
             .collect();
 
+        let given = self.nodes.iter().flat_map(|(ids, _)| ids).map(|&id| [id]);
+        let named = || {
+            draft
+                .members
+                .iter()
+                .flat_map(|member| member.nodes().iter().map(|&node| (member.group, node)))
+        };
+        let found = fetch(comm, given, &Vec::from_iter(named().map(|(_, node)| node)))?;
+        let unknown = |kind: &str, group: u64, id: u64| {
+            let name = &keys[group as usize].0;
+            Err(MeshError::invalid(format!(
+                "group {name:?} holds {kind} {id}, which does not exist"
+            ))
+            .into())
+        };
+        let missing = named().zip(found).find(|(_, record)| record.is_none());
+        comm.agree(missing.map_or(Ok(()), |((group, node), _)| {
+            unknown("node", group.into(), node)
+        }))?;
+
         let ids = draft.patch.cells.ids();
         let (directory, holdings) = Directory::new(comm, ids)?;
         let repeats = ids
@@ -235,14 +251,12 @@ impl MeshShare {
         if let Some(cell) = lowest(comm, &[repeats.map(|(&id, _)| id).min()])?[0] {
             return Err(MeshError::DuplicateCell { cell }.into());
         }
-        let [arrived, unknown] = directory.tell_holders(cells, |&[id, _]| id)?;
-        comm.agree(unknown.first().map_or(Ok(()), |&[id, group]| {
-            let name = &keys[group as usize].0;
-            Err(MeshError::invalid(format!(
-                "group {name:?} holds cell {id}, which does not exist"
-            ))
-            .into())
-        }))?;
+        let [arrived, unheld] = directory.tell_holders(cells, |&[id, _]| id)?;
+        comm.agree(
+            unheld
+                .first()
+                .map_or(Ok(()), |&[id, group]| unknown("cell", group, id)),
+        )?;
         let cell_of: FxHashMap<_, _> = ids
             .iter()
             .zip(0..)

@@ -1,4 +1,4 @@
-//! Brings each facet, edge and point of a group to one rank that has a cell with all its nodes.
+//! Brings each facet, edge and point of a group to one rank that has a cell of which it is part.
 //!
 //! A member goes to the clerk of its lowest node, who drops repeats and asks the ranks that hold
 //! that node. The adjacent cell with the lowest id wins, whatever the partition.
@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::Local;
 use crate::Result;
 use crate::comm::map_lists;
+use crate::mesh::CellType;
 use crate::mesh::catalogue::{Catalogue, lowest};
 use crate::mesh::directory::Directory;
 use crate::mesh::facets::Facet;
@@ -17,7 +18,6 @@ use crate::mesh::patch::Member;
 type Nodes = SmallVec<[u32; 9]>;
 
 /// A member on its rank, in the nodes of the patch.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Attached {
     pub cell: u32,
     pub member: Member,
@@ -94,11 +94,13 @@ pub(super) fn attach(
         }
     }
     note_detached(directory, &detached, catalogue)?;
-    let mut attached: Vec<_> = comm
-        .deliver(awards)?
-        .map(|award| local.accept(award, catalogue.dim))
+    let awards = comm.deliver(awards)?;
+    let mut attached: Vec<_> = awards
+        .filter_map(|award| local.accept(award, catalogue.dim))
         .collect();
-    attached.sort_unstable();
+    // One facet may have been given with and without its middle nodes.
+    attached.sort_by_cached_key(|one| (one.cell, one.member.key(), one.member));
+    attached.dedup_by_key(|one| (one.cell, one.member.key()));
     Ok(attached)
 }
 
@@ -111,18 +113,47 @@ impl Local {
             .collect()
     }
 
+    /// The type and the nodes of the cell's facet or edge that has the member's corners and all its
+    /// other nodes. It may have more nodes than the member, or have them in another order.
+    fn part_of(
+        &self,
+        cell: u32,
+        member_type: CellType,
+        nodes: &[u32],
+    ) -> Option<(CellType, Nodes)> {
+        let (cell_type, own) = (
+            self.patch.cells.types()[cell as usize],
+            self.patch.cells.nodes(cell as usize),
+        );
+        let within = |some: &[u32], all: &[u32]| some.iter().all(|node| all.contains(node));
+        if !within(nodes, own) {
+            return None;
+        }
+        if member_type.dim() == 0 {
+            return Some((member_type, nodes.into()));
+        }
+        let parts = cell_type.parts(member_type.dim()).iter();
+        let mut parts = parts.map(|(part_type, places)| {
+            (*part_type, places.iter().map(|&place| own[place]).collect())
+        });
+        parts.find(|(part_type, part): &(CellType, Nodes)| {
+            within(nodes, part)
+                && within(
+                    &part[..part_type.corner_count()],
+                    &nodes[..member_type.corner_count()],
+                )
+        })
+    }
+
     fn offer(&self, member: &Member, candidates: &[u32]) -> Offer {
-        let (cells, mut offer) = (&self.patch.cells, Offer::zeroed());
+        let mut offer = Offer::zeroed();
         let Some(nodes) = self.nodes_of(member) else {
             return offer;
         };
         // A collapsed cell is listed once for each time that it has the node.
         for cell in candidates.chunk_by(|a, b| a == b).map(|same| same[0]) {
-            if nodes
-                .iter()
-                .all(|node| cells.nodes(cell as usize).contains(node))
-            {
-                let cell_id = cells.ids()[cell as usize];
+            if self.part_of(cell, member.cell_type(), &nodes).is_some() {
+                let cell_id = self.patch.cells.ids()[cell as usize];
                 if offer.cell_count == 0 || cell_id < offer.cell_id {
                     (offer.cell_id, offer.cell) = (cell_id, cell);
                 }
@@ -132,39 +163,32 @@ impl Local {
         offer
     }
 
-    /// Winds a facet that touches only one cell so that its normal points out of it.
-    fn accept(
-        &self,
-        Award {
-            member,
-            cell,
-            cell_count,
-        }: Award,
-        dim: usize,
-    ) -> Attached {
-        let (cell_type, mut nodes) = (
-            member.cell_type(),
-            self.nodes_of(&member).unwrap_or_default(),
-        );
-        let points_inwards = |facet: Facet<u32>| {
-            let mut outward = Facet::of_cell(&self.patch.cells, cell as usize);
-            outward
-                .any(|outward| outward.key == facet.key && outward.is_reversed != facet.is_reversed)
-        };
-        if cell_type.dim() + 1 == dim
-            && cell_count == 1
-            && Facet::new(&nodes[..cell_type.corner_count()]).is_some_and(points_inwards)
+    /// Takes the member's nodes from its cell. It keeps its winding, unless it is on the boundary,
+    /// where its normal must point outwards.
+    fn accept(&self, award: Award, dim: usize) -> Option<Attached> {
+        let (Award { member, cell, .. }, given) = (award, self.nodes_of(&award.member)?);
+        let (cell_type, mut nodes) = self.part_of(cell, member.cell_type(), &given)?;
+        let winding =
+            |nodes: &[u32], cell_type: CellType| Facet::new(&nodes[..cell_type.corner_count()]);
+        let is_boundary = cell_type.dim() + 1 == dim && award.cell_count == 1;
+        if let (Some(given), Some(own)) = (
+            winding(&given, member.cell_type()),
+            winding(&nodes, cell_type),
+        ) && !is_boundary
+            && given.is_reversed != own.is_reversed
         {
             cell_type
                 .mirror_pairs()
                 .into_iter()
                 .for_each(|(a, b)| nodes.swap(a, b));
         }
-        Attached {
+        let ids = nodes.iter().map(|&node| self.patch.node_ids[node as usize]);
+        let member = Member::new(member.group as usize, cell_type, Some(member.id), ids);
+        Some(Attached {
             cell,
             member,
             nodes,
-        }
+        })
     }
 }
 

@@ -56,10 +56,13 @@ impl Draft {
             node_of: patch.node_ids.iter().copied().zip(0..).collect(),
             patch,
         };
-        for member in &members {
-            marks.extend(member.nodes().iter().map(|&id| [id, member.group.into()]));
-        }
+        members
+            .iter()
+            .for_each(|member| member.mark_nodes(&mut marks));
         let attached = attach::attach(&directory, &local, members, &mut catalogue)?;
+        attached
+            .iter()
+            .for_each(|one| one.member.mark_nodes(&mut marks));
         let is_shared =
             |holdings: &[Holding]| Vec::from_iter(holdings.iter().map(|&h| h != Holding::Alone));
 

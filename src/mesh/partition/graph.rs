@@ -18,7 +18,8 @@ const MIN_CELLS_PER_PART: usize = 16;
 /// METIS keeps its random numbers in a global, so calls that overlap would not be repeatable.
 static METIS: Mutex<()> = Mutex::new(());
 
-/// The part of each cell, or `None` if the graph is too small, too large or too bare for METIS.
+/// The part of each cell, or `None` if the graph is too small, too large or too bare for METIS to
+/// balance.
 pub(super) fn partition(
     patch: &Patch,
     weights: &[u32],
@@ -58,6 +59,17 @@ pub(super) fn partition(
         .set_vwgt(&weights)
         .part_kway(&mut parts)
         .map_err(|e| failure(&e))?;
+    // Small parts can come out lopsided, and the curve's never do.
+    let mut loads = vec![0.0; part_count];
+    parts
+        .iter()
+        .zip(&weights)
+        .for_each(|(&part, &weight)| loads[part as usize] += f64::from(weight));
+    let mean = loads.iter().sum::<f64>() / part_count as f64;
+    let allowed = (1.05 * mean).max(mean + f64::from(heaviest) / divisor as f64);
+    if loads.iter().any(|&load| load >= allowed) {
+        return Ok(None);
+    }
     let mut ranks = vec![0; order.len()];
     order
         .iter()

@@ -2,12 +2,15 @@
 
 mod template;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use bytemuck::{Pod, Zeroable};
 use nalgebra::Vector3;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::assemble::Draft;
+use super::catalogue::lowest;
 use super::data::check_count;
 use super::lists::Lists;
 use super::patch::{Member, Patch};
@@ -21,8 +24,8 @@ impl Mesh {
     /// Cuts every cell into 2, 4 or 8 of its type, which stay on its rank. Collective.
     ///
     /// New nodes follow the shape of the cell, and get interpolated point data. Children inherit
-    /// groups and cell data. A set of nodes takes in each new node that lies between corners which
-    /// are all in it. Old nodes keep their ids, and no id depends on the partition.
+    /// groups and cell data. A set of nodes takes in each new node whose surrounding nodes are
+    /// all in it. Old nodes keep their ids, and no id depends on the partition.
     pub fn refine(&self) -> Result<Self> {
         let (
             comm,
@@ -45,6 +48,20 @@ impl Mesh {
             .into());
         }
         comm.agree(check_count(patch.cells.len() << self.dim(), "cells").map_err(Into::into))?;
+
+        let is_collapsed = |&cell: &usize| {
+            let corners = patch.cells.corners(cell);
+            self.dim() == 3 && (1..corners.len()).any(|at| corners[..at].contains(&corners[at]))
+        };
+        let collapsed = (0..patch.cells.len())
+            .filter(is_collapsed)
+            .map(|cell| patch.cells.ids()[cell]);
+        if let Some(cell) = lowest(comm, &[collapsed.min()])?[0] {
+            let reason = format!(
+                "cell {cell} cannot be refined: it is a collapsed solid, whose children would not fit its neighbours'"
+            );
+            return Err(MeshError::invalid(reason).into());
+        }
 
         let mut refiner = Refiner::new(self, &patch, last_node + 1);
         // Of the cells around a new node, that with the lowest id names it.
@@ -75,14 +92,15 @@ impl Mesh {
 struct Key {
     ids: [u64; 4],
     weights: u64,
+    /// The other nodes that shape it, mixed. Two curved edges may have the same ends.
+    shaped_by: u64,
 }
 
 impl Key {
     /// `None` for a point that lies between more than four corners, and so inside a cell.
     fn of(point: &Point, id_of: impl Fn(usize) -> u64) -> Option<Self> {
-        let mut corners: SmallVec<[_; 8]> = point
-            .corners
-            .iter()
+        let corners = point.corners.iter();
+        let mut corners: SmallVec<[_; 8]> = corners
             .map(|&(corner, weight)| (id_of(corner), weight))
             .collect();
         corners.sort_unstable();
@@ -96,6 +114,11 @@ impl Key {
                 .sum::<u64>()
                 << (8 * slot);
         }
+        let others = point.shapes.iter().map(|&(place, _)| id_of(place));
+        let others = others.filter(|id| corners.iter().all(|corner| corner.0 != *id));
+        key.shaped_by = others
+            .map(|id| BuildHasherDefault::<DefaultHasher>::default().hash_one(id))
+            .fold(0, u64::wrapping_add);
         Some(key)
     }
 
@@ -213,17 +236,20 @@ impl<'a> Refiner<'a> {
 
     /// The node at a point of the cell with these nodes. A new one gets this id.
     fn node_for(&mut self, point: &Point, nodes: &[u32], id: u64) -> u32 {
-        let key = Key::of(point, |corner| self.old.node_ids[nodes[corner] as usize]);
-        let known = match key {
-            Some(key) if key.is_corner() => return nodes[point.node.unwrap_or(point.corners[0].0)],
-            key => key.and_then(|key| self.node_at.get(&key).copied()),
-        };
-        let node = point.node.map(|place| nodes[place]).or(known);
-        let node = node.unwrap_or_else(|| self.add_node(point, nodes, id, key));
-        if let (Some(key), None) = (key, known) {
-            self.node_at.insert(key, node);
+        if let Some(place) = point.node {
+            return nodes[place];
         }
-        node
+        let Some(key) = Key::of(point, |place| self.old.node_ids[nodes[place] as usize]) else {
+            return self.add_node(point, nodes, id, None);
+        };
+        if key.is_corner() {
+            return nodes[point.corners[0].0];
+        }
+        self.node_at.get(&key).copied().unwrap_or_else(|| {
+            let node = self.add_node(point, nodes, id, Some(key));
+            self.node_at.insert(key, node);
+            node
+        })
     }
 
     fn add_node(&mut self, point: &Point, nodes: &[u32], id: u64, key: Option<Key>) -> u32 {
@@ -262,8 +288,8 @@ impl<'a> Refiner<'a> {
             self.shared.push((key, node));
         }
         let sets = self.sets_of.get(nodes[point.corners[0].0] as usize).iter();
-        let sets =
-            sets.filter(|set| corners().all(|corner| self.sets_of.get(corner).contains(set)));
+        let around = || corners().chain(terms.iter().map(|&(node, _)| node));
+        let sets = sets.filter(|set| around().all(|node| self.sets_of.get(node).contains(set)));
         self.joined.extend(sets.map(|&set| [node, set]));
         node
     }
@@ -284,12 +310,12 @@ impl<'a> Refiner<'a> {
         let ids = mesh
             .comm()
             .ask_together(self.shared.iter().map(propose), |lists| {
-                let mut lowest = FxHashMap::default();
+                let mut least = FxHashMap::default();
                 for &Proposal(key, id) in lists.iter().flat_map(|(_, proposals)| proposals) {
-                    let kept = lowest.entry(key).or_insert(id);
+                    let kept = least.entry(key).or_insert(id);
                     *kept = id.min(*kept);
                 }
-                Ok(map_lists(&lists, |Proposal(key, _)| lowest[&key]))
+                Ok(map_lists(&lists, |Proposal(key, _)| least[&key]))
             })?;
         for (&(_, node), id) in self.shared.iter().zip(ids) {
             self.new.node_ids[node as usize] = id;

@@ -6,7 +6,7 @@ use halofem::error::MeshError;
 use halofem::mesh::{CellType::*, Mesh, MeshData, Partition};
 
 use super::support::*;
-use crate::launch::{on_both, on_threads};
+use crate::launch::{on_both, on_threads, quick_or_full};
 
 fn bracket() -> halofem::Result<MeshData> {
     MeshData::read(reference_mesh("bracket-tet4.msh"))
@@ -171,5 +171,14 @@ fn bad_part_numbers_and_panics_reach_every_rank() {
                 message: "no mesh today".into()
             }
         );
+    });
+}
+
+#[test]
+fn many_small_parts_are_balanced_too() {
+    on_threads(quick_or_full(&[64], &[64, 150, 250]), |comm| {
+        let mesh = spread(comm, bracket).unwrap();
+        let mean = mesh.global_cell_count() as f64 / comm.size() as f64;
+        assert!((mesh.blocks()[0].len() as f64) < (1.05 * mean).max(mean + 1.0));
     });
 }

@@ -154,3 +154,27 @@ fn empty_groups_and_members_on_no_cell_are_reported() {
         );
     });
 }
+
+#[test]
+fn members_are_whole_facets_of_their_cells() {
+    on_threads(&[1, 2], |comm| {
+        // Corners alone, in an order that would make a bow-tie, and then the same face in its order.
+        let brick = || {
+            MeshData::grid(Hex20, &[1; 3], &[1.0; 3])?
+                .with_facet_group("top", Quad4, &[18, 20, 24, 26])?
+                .with_facet_group("top", Quad8, &[18, 20, 26, 24, 19, 23, 25, 21])?
+                .with_facet_group("corners", Quad4, &[18, 20, 24, 26])?
+                .with_facet_group("diagonal", Line2, &[0, 8])
+        };
+        let mesh = spread(comm, brick).unwrap();
+        for name in ["top", "corners"] {
+            assert_eq!(ids_of(&mesh, name), ids_of(&mesh, "zmax"));
+            assert_relative_eq!(flux_of_position(&mesh, name), 1.0, max_relative = 1e-14);
+        }
+        let diagonal = mesh.group("diagonal").unwrap().check_complete();
+        assert!(matches!(
+            mesh_error(diagonal),
+            MeshError::DetachedElement { .. }
+        ));
+    });
+}

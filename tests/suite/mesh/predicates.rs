@@ -1,6 +1,6 @@
 use approx::assert_relative_eq;
 use halofem::Error;
-use halofem::mesh::{CellType::*, Entities, Mesh};
+use halofem::mesh::{CellType::*, Entities, Mesh, MeshData};
 
 use super::support::*;
 use crate::launch::{on_both, on_threads};
@@ -42,6 +42,13 @@ fn predicates_choose_each_entity_once_on_any_partition() {
             );
             assert_relative_eq!(flux_of_position(&mesh, "middle"), 0.5, max_relative = 1e-12);
             assert_relative_eq!(group_measure(&mesh, "axis"), 1.0, max_relative = 1e-12);
+            let is_outside = |&node: &u32| {
+                mesh.coordinates()[node as usize][..dim]
+                    .iter()
+                    .any(|x| x.fract() == 0.0)
+            };
+            let outside = (0..mesh.node_ids().len() as u32).filter(is_outside);
+            assert_eq!(mesh.group("skin").unwrap().nodes(), Vec::from_iter(outside));
             let group = |name| mesh.group(name).unwrap();
             assert_eq!(
                 4 * group("left").global_member_count(),
@@ -75,5 +82,21 @@ fn a_predicate_that_finds_nothing_or_panics_is_an_error_on_all_ranks() {
             error("far", |[x, ..]| x < 2.0 || panic!("too far")),
             Error::Panicked { rank: 1, .. }
         ));
+    });
+}
+
+#[test]
+fn a_plane_between_cells_has_one_normal_whatever_their_ids() {
+    on_threads(&[1, 3], |comm| {
+        // Turned over, so that ids fall with x.
+        let turned = || {
+            Ok(MeshData::grid(Tet4, &[2; 3], &[1.0; 3])?
+                .map_coordinates(|[x, y, z]| [1.0 - x, y, z]))
+        };
+        let mesh = spread(comm, turned).unwrap();
+        let mesh = mesh
+            .with_group("middle", Entities::Facets, |[x, ..]| x == 0.5)
+            .unwrap();
+        assert_relative_eq!(flux_of_position(&mesh, "middle"), 0.5, max_relative = 1e-12);
     });
 }

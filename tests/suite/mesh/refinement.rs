@@ -199,13 +199,53 @@ fn what_cannot_be_refined_is_an_error() {
             )
             .to_string()
         };
-        assert!(
-            refine(&|| square()?.with_facet_group("across", Line2, &[0, 3]))
-                .starts_with("group \"across\" cannot be refined")
-        );
+        let wedge = || {
+            MeshData::new(Hex8.reference_nodes().to_vec())
+                .with_cells(Hex8, &[0, 1, 2, 2, 4, 5, 6, 6])
+        };
+        assert!(refine(&wedge).starts_with("cell 0 cannot be refined"));
         assert!(
             refine(&|| square()?.with_node_ids(vec![0, 1, 2, u64::MAX]))
                 .starts_with("the ids are too large")
         );
     });
+}
+
+#[test]
+fn edges_with_the_same_ends_but_other_middles_stay_apart() {
+    on_threads(&[1, 2], |comm| {
+        let nodes = vec![
+            [-1.0, 0.0, 0.0],
+            [1.0, 0.0, 0.0],
+            [0.0, 0.3, 0.0],
+            [0.0, -0.3, 0.0],
+        ];
+        let lens = || MeshData::new(nodes).with_cells(Line3, &[0, 1, 2, 0, 1, 3]);
+        let lens = spread(comm, lens).unwrap().refine().unwrap();
+        assert_eq!(Contents::of(&lens).nodes.len(), 8);
+
+        let lattice = (0..9)
+            .map(|node| [f64::from(node % 3), f64::from(node / 3), 0.0])
+            .collect();
+        let both_orders = || {
+            MeshData::new(lattice)
+                .with_cells(Tri6, &[0, 2, 8, 1, 5, 4])?
+                .with_cells(Tri3, &[0, 8, 6])
+        };
+        let mesh = spread(comm, both_orders).unwrap().refine().unwrap();
+        assert_eq!(Contents::of(&mesh).nodes.len(), 15 + 6 - 2);
+    });
+}
+
+#[test]
+fn a_set_of_nodes_does_not_grow_past_a_middle_node_that_it_lacks() {
+    let skins = [0, 1, 2, 3, 5, 6, 7, 8, 18, 19, 20, 21, 23, 24, 25, 26];
+    let slab = || MeshData::grid(Hex20, &[1; 3], &[1.0; 3])?.with_node_group("skins", &skins);
+    let mesh = spread(&Comm::serial(), slab).unwrap().refine().unwrap();
+    let on_skins =
+        (0..mesh.node_ids().len() as u32).filter(|&node| point(&mesh, node).z.fract() == 0.0);
+    assert_eq!(
+        mesh.group("skins").unwrap().nodes(),
+        Vec::from_iter(on_skins)
+    );
 }

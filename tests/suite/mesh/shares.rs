@@ -217,6 +217,10 @@ fn bad_shares_give_one_error_on_all_ranks() {
             assert_eq!(error(on_1).to_string(), message)
         };
         says(
+            &|share| share.with_facet_group("a", Line2, &[0, 9]),
+            "group \"a\" holds node 9, which does not exist",
+        );
+        says(
             &|share| share.with_cell_group("a", &[8]),
             "group \"a\" holds cell 8, which does not exist",
         );
