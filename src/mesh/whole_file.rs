@@ -1,5 +1,6 @@
 //! Writes a file so that it appears whole or not at all.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,9 @@ impl<'a> WholeFile<'a> {
         // Our own open call gives ordinary permissions, and errors that omit the temporary name.
         let temporary = tempfile::Builder::new()
             .prefix(".halofem-")
-            .make_in(folder, |name| std::fs::File::create_new(name))
+            .make_in(folder, |name| File::create_new(name))
+            .map_err(|cause| failure(path, cause))?;
+        copy_permissions(&destination, temporary.as_file())
             .map_err(|cause| failure(path, cause))?;
         Ok(Self {
             path,
@@ -64,13 +67,30 @@ impl<'a> WholeFile<'a> {
 /// Follows links, since a rename would replace a link or a device instead of writing to it.
 fn destination(path: &Path) -> io::Result<PathBuf> {
     match std::fs::metadata(path) {
-        Ok(metadata) if metadata.is_file() => path.canonicalize(),
-        Ok(_) => Err(io::Error::other("it is not a regular file")),
+        Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
+        // A rename asks only for the folder's permission, so the file's own is checked here.
+        Ok(metadata) if metadata.permissions().readonly() => {
+            Err(io::Error::other("it is read-only"))
+        }
+        Ok(_) => File::options()
+            .write(true)
+            .open(path)
+            .and_then(|_| path.canonicalize()),
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
         Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) => {
             Err(io::Error::other("it names a folder"))
         }
         Err(_) => std::path::absolute(path),
+    }
+}
+
+/// Makes no call that is not needed, since some file systems refuse every change of permissions.
+fn copy_permissions(earlier: &Path, new: &File) -> io::Result<()> {
+    match earlier.metadata().map(|metadata| metadata.permissions()) {
+        Ok(permissions) if permissions != new.metadata()?.permissions() => {
+            new.set_permissions(permissions)
+        }
+        _ => Ok(()),
     }
 }
 
@@ -81,7 +101,7 @@ pub(super) fn folder_of(path: &Path) -> &Path {
 
 /// Lets a folder's entries survive a power cut, on the systems that can.
 pub(super) fn sync_folder(folder: &Path) {
-    let _ = std::fs::File::open(folder).and_then(|folder| folder.sync_all());
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
 pub(super) fn failure(path: &Path, cause: impl std::fmt::Display) -> MeshError {

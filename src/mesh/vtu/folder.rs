@@ -47,12 +47,16 @@ impl<'a> Folders<'a> {
     }
 
     /// Removes those of the listed files that are numbered files in these folders, and the folders
-    /// that this empties. Others belong to someone else, as when the index is a copy.
+    /// that this empties. Others belong to someone else, as when the index is a copy or a folder
+    /// is a link.
     pub fn remove<'s>(&self, sources: impl IntoIterator<Item = &'s str>, remove_file: fn(&Path)) {
         for source in sources.into_iter().filter(|source| self.holds(source)) {
             let path = folder_of(self.index).join(source);
-            remove_file(&path);
-            let _ = std::fs::remove_dir(folder_of(&path));
+            let folder = folder_of(&path);
+            if folder.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
+                remove_file(&path);
+                let _ = std::fs::remove_dir(folder);
+            }
         }
     }
 

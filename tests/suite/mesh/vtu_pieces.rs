@@ -235,3 +235,50 @@ fn a_name_that_is_not_utf8_gets_a_folder_that_the_index_can_spell() {
     assert!(folder.path().join("caf%E9-pieces-1/0.vtu").exists());
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 2);
 }
+
+#[cfg(unix)]
+#[test]
+fn nothing_is_removed_through_a_linked_folder() {
+    let write = |path: &Path| {
+        on_threads(&[2], |comm| {
+            write_strip(comm, &path.join("r.pvtu")).unwrap();
+            let mut series = halofem::mesh::Series::create(comm, path.join("r.pvd")).unwrap();
+            series
+                .add(0.0, spread(comm, mixed_strip).unwrap().vtu())
+                .unwrap();
+        })
+    };
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [theirs, ours] = folders.each_ref().map(|folder| folder.path());
+    write(theirs);
+    let earlier = tree(theirs);
+    for (index, folder) in [("r.pvtu", "r-pieces-0"), ("r.pvd", "r-frames-0")] {
+        assert!(earlier[index].contains(folder));
+        std::fs::copy(theirs.join(index), ours.join(index)).unwrap();
+        std::os::unix::fs::symlink(theirs.join(folder), ours.join(folder)).unwrap();
+    }
+    write(ours);
+    assert_eq!(tree(theirs), earlier);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_read_only_file_is_refused_and_another_keeps_its_permissions() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    for path in ["r.vtu", "r.pvtu"].map(|name| folder.path().join(name)) {
+        let set_mode =
+            |mode| std::fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
+        std::fs::write(&path, "earlier").unwrap();
+        set_mode(0o444);
+        on_threads(&[2], |comm| {
+            for result in [Vtu::check_writable(comm, &path), write_strip(comm, &path)] {
+                assert!(mesh_error(result).to_string().contains("it is read-only"));
+            }
+        });
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "earlier");
+        set_mode(0o640);
+        on_threads(&[2], |comm| write_strip(comm, &path).unwrap());
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
+}
