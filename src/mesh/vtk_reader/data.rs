@@ -11,7 +11,16 @@ use crate::mesh::elements::Elements;
 /// Where Gmsh's tag is 0, there is no group.
 const GMSH_TAGS: &str = "gmsh:physical";
 /// The first of these that a file has gives the groups.
-const TAG_ARRAYS: [&str; 4] = [GMSH_TAGS, "MaterialIDs", "material", "attribute"];
+const TAG_ARRAYS: [&str; 8] = [
+    GMSH_TAGS,
+    "MaterialIDs",
+    "material",
+    "attribute",
+    "CellEntityIds",
+    "ObjectId",
+    "cell_tags",
+    "medit:ref",
+];
 
 /// The arrays that all pieces with a part in these rows have alike, in the order of the file.
 pub(super) fn gather(pieces: &[&Rows], origins: &[Origin]) -> Vec<DataArray> {

@@ -106,7 +106,12 @@ fn join(source: &Source, pieces: &[Piece]) -> Result<MeshData, MeshError> {
         .map_err(|defect| match defect.cell {
             Some(cell) => {
                 let origin = origins[cell];
-                pieces[origin.piece()].cell_error(origin.row(), defect.error)
+                let (piece, row) = (&pieces[origin.piece()], origin.row());
+                let fault = match defect.error {
+                    MeshError::DuplicateCell { .. } => piece.cell_rows.repeated_id(row),
+                    other => other,
+                };
+                piece.cell_error(row, fault)
             }
             None => source.file_error(defect.error),
         })?;

@@ -8,6 +8,7 @@ use crate::error::MeshError;
 /// Points of different pieces that are closer than about this fraction of the shortest edge are in
 /// one place.
 const SAME_PLACE: f64 = 1e-4;
+const WRITE_IDS: &str = "write GlobalIds, or merge the points that coincide";
 
 #[derive(Default)]
 pub(super) struct Nodes {
@@ -21,7 +22,13 @@ pub(super) struct Nodes {
 
 impl Nodes {
     pub fn join(pieces: &[Piece]) -> Result<Self, MeshError> {
-        let has_ids = pieces.iter().any(|p| p.point_rows.has_ids);
+        let has_ids = pieces.iter().any(|p| p.point_rows.has_ids());
+        if let [piece] = pieces
+            && !has_ids
+            && piece.point_rows.has_ghosts()
+        {
+            return Self::join_ghosts(piece, SAME_PLACE * shortest_edge(pieces));
+        }
         let is_joined = has_ids || pieces.len() > 1;
         let tolerance = is_joined.then(|| SAME_PLACE * shortest_edge(pieces));
         let mut by_id = HashMap::new();
@@ -53,6 +60,47 @@ impl Nodes {
         Ok(nodes)
     }
 
+    /// For pieces that were appended to one: a ghost point is the unmarked point in its place.
+    fn join_ghosts(piece: &Piece, tolerance: f64) -> Result<Self, MeshError> {
+        let (rows, points) = (&piece.point_rows, 0..piece.coordinates.len());
+        let boxes = |point: usize| boxes_near(piece.coordinates[point], tolerance);
+        // The first point in each box, and whether there are more.
+        let mut unmarked = HashMap::new();
+        for point in points.clone().filter(|&point| !rows.is_ghost(point)) {
+            let entry = unmarked.entry(boxes(point)[0]);
+            entry
+                .and_modify(|(_, is_crowded)| *is_crowded = true)
+                .or_insert((point, false));
+        }
+        let mut nodes = Self::default();
+        let mut of_points = vec![u32::MAX; points.len()];
+        let mut twins = Vec::new();
+        for point in points {
+            let keys = rows.is_ghost(point).then(|| boxes(point));
+            let mut found = keys.iter().flatten().filter_map(|key| unmarked.get(key));
+            match found.next() {
+                None => of_points[point] = nodes.push(piece, Origin::new(0, point)),
+                Some(&(twin, false)) if found.all(|other| other.0 == twin) => {
+                    twins.push((point, twin))
+                }
+                Some(_) => {
+                    let fault = MeshError::UnsupportedFeature {
+                        feature: format!(
+                            "joining ghost point {point} without ids, where several points are unmarked,"
+                        ),
+                        cure: WRITE_IDS.to_owned(),
+                    };
+                    return Err(piece.point_error(point, fault));
+                }
+            }
+        }
+        for (ghost, twin) in twins {
+            of_points[ghost] = of_points[twin];
+        }
+        nodes.of_points.push(of_points);
+        Ok(nodes)
+    }
+
     fn push(&mut self, piece: &Piece, origin: Origin) -> u32 {
         self.coordinates.push(piece.coordinates[origin.row()]);
         self.ids.push(piece.point_rows.ids[origin.row()]);
@@ -79,7 +127,7 @@ impl Nodes {
             last.piece() != origin.piece() || is_ghost(pieces, *last) || is_ghost(pieces, origin);
         let gap = distance(self.coordinates[*node as usize], piece.coordinates[point]);
         if !is_copy || gap > tolerance {
-            return Err(piece.point_error(point, MeshError::DuplicateNode { node: id }));
+            return Err(piece.point_error(point, piece.point_rows.repeated_id(point)));
         }
         *last = origin;
         Ok(*node)
@@ -93,15 +141,10 @@ impl Nodes {
         origin: Origin,
         tolerance: f64,
     ) -> Result<u32, MeshError> {
-        let x = piece.coordinates[origin.row()];
-        // Adding zero gives -0 the bits of 0.
-        let key = |shift: [f64; 3]| {
-            [0, 1, 2].map(|k| ((x[k] / tolerance + shift[k]).round() + 0.0).to_bits())
-        };
-        let own = key([0.0; 3]);
-        // Rounding may have put the twin just across a wall of the box.
-        let corners = (0..8).map(|corner| key([0, 1, 2].map(|k| [-0.125, 0.125][corner >> k & 1])));
-        let mut keys = [own].into_iter().chain(corners.filter(|&key| key != own));
+        let [own, corners @ ..] = boxes_near(piece.coordinates[origin.row()], tolerance);
+        let mut keys = [own]
+            .into_iter()
+            .chain(corners.into_iter().filter(|&key| key != own));
         let found = keys.find(|key| sites.contains_key(key));
         let Some(site) = found.and_then(|key| sites.get_mut(&key)) else {
             let site = Site {
@@ -125,7 +168,7 @@ impl Nodes {
                     feature: format!(
                         "joining pieces without ids at node {node}, where one has several points,"
                     ),
-                    cure: "write GlobalIds, or merge the points that coincide".to_owned(),
+                    cure: WRITE_IDS.to_owned(),
                 };
                 Err(piece.point_error(origin.row(), fault))
             }
@@ -140,6 +183,19 @@ struct Site {
     is_shared: bool,
     /// One piece has several, as at a crack.
     is_crowded: bool,
+}
+
+/// The box of the lattice that holds `x`, and then those of eight places around it, since rounding
+/// may have put a twin just across a wall.
+fn boxes_near(x: [f64; 3], spacing: f64) -> [[u64; 3]; 9] {
+    std::array::from_fn(|place| {
+        let shift = |k: usize| match place {
+            0 => 0.0,
+            _ => [-0.125, 0.125][(place - 1) >> k & 1],
+        };
+        // Adding zero gives -0 the bits of 0.
+        [0, 1, 2].map(|k| ((x[k] / spacing + shift(k)).round() + 0.0).to_bits())
+    })
 }
 
 fn is_ghost(pieces: &[Piece], point: Origin) -> bool {

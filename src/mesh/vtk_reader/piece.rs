@@ -33,8 +33,8 @@ impl Origin {
 /// What a piece says about each of its points, or each of its cells.
 pub(super) struct Rows<'a> {
     pub ids: Vec<u64>,
-    /// If not, the ids are positions.
-    pub has_ids: bool,
+    /// The array that gave the ids. Without one, they are positions.
+    id_array: Option<String>,
     is_ghost: Vec<bool>,
     pub arrays: BTreeMap<&'a str, Array<'a>>,
 }
@@ -60,14 +60,14 @@ impl<'a> Rows<'a> {
             is_fit.then(|| arrays.remove(name)).flatten()
         };
         // All of them leave the data, and the first counts.
-        let ids = id_names.map(|name| name.and_then(&mut take));
-        let ids = ids.into_iter().flatten().next();
+        let ids = id_names.map(|name| name.and_then(|name| Some((name.to_owned(), take(name)?))));
+        let (id_array, ids) = ids.into_iter().flatten().next().unzip();
         // Before VTK 6.3, any level above 0 marked a ghost.
         let ghosts = [("vtkGhostType", DUPLICATE), ("vtkGhostLevels", !0)]
             .into_iter()
             .find_map(|(name, mask)| Some((take(name)?, mask)));
         Ok(Self {
-            has_ids: ids.is_some(),
+            id_array,
             ids: ids.map_or(Ok(Vec::new()), Array::into_naturals)?,
             is_ghost: ghosts.map_or(Vec::new(), |(flags, mask)| {
                 (0..count)
@@ -76,6 +76,25 @@ impl<'a> Rows<'a> {
             }),
             arrays,
         })
+    }
+
+    pub fn has_ids(&self) -> bool {
+        self.id_array.is_some()
+    }
+
+    /// Filters that copy or cut cells carry the ids along like any other data.
+    pub fn repeated_id(&self, row: usize) -> MeshError {
+        let (id, array) = (self.ids[row], self.id_array.as_deref().unwrap_or_default());
+        MeshError::UnsupportedFeature {
+            feature: format!("the repeated id {id} in the array {array:?}"),
+            cure: "remove that array and merge the points that coincide, \
+                   as ParaView's Pass Arrays and Clean to Grid do"
+                .to_owned(),
+        }
+    }
+
+    pub fn has_ghosts(&self) -> bool {
+        self.is_ghost.contains(&true)
     }
 
     pub fn is_ghost(&self, row: usize) -> bool {
@@ -147,7 +166,7 @@ impl<'a> Piece<'a> {
             let id_names = [Some(own_ids), global_ids(tag, section), index_ids];
             let mut rows = Rows::read(decoder, tag.arrays(section), count, id_names)?;
             check_count(*before + count, "points or cells").map_err(fail)?;
-            if !rows.has_ids {
+            if !rows.has_ids() {
                 rows.ids = (*before as u64..).take(count).collect();
             }
             *before += count;
@@ -260,7 +279,7 @@ pub(super) fn global_ids<'a>(tag: &'a Tag, section: &'static str) -> Option<&'a 
 
 /// Positions would clash with the ids of other pieces.
 pub(super) fn check_ids_in_all_or_none(pieces: &[Piece]) -> Result<(), MeshError> {
-    let has_ids = |piece: &Piece| [&piece.point_rows, &piece.cell_rows].map(|rows| rows.has_ids);
+    let has_ids = |piece: &Piece| [&piece.point_rows, &piece.cell_rows].map(Rows::has_ids);
     match pieces
         .iter()
         .find(|piece| has_ids(piece) != has_ids(&pieces[0]))

@@ -104,7 +104,8 @@ fn pieces_that_contradict_each_other_are_refused() {
     for (pieces, message) in [
         (
             [left(&node_ids("0 1")), right(&node_ids("0 1"))],
-            "node 0 is defined twice",
+            "the repeated id 0 in the array \"node_id\" is not supported: remove that array and \
+             merge the points that coincide, as ParaView's Pass Arrays and Clean to Grid do",
         ),
         ([left(""), left("")], "cell 0 is defined twice"),
         (
@@ -145,5 +146,40 @@ fn a_fault_in_a_listed_file_names_that_file() {
     ] {
         let message = with_second(name).to_string();
         assert!(message.contains(part), "{message}");
+    }
+}
+
+#[test]
+fn a_ghost_point_of_a_lone_piece_is_the_unmarked_point_in_its_place() {
+    let lone = |ghosts| {
+        let data = array("UInt8", "vtkGhostType", ghosts) + &array("Float64", "u", "0 1 2 3 4 5");
+        join(&[piece(&[0.0, 1.0, 1.0, 2.0, 1.0, 3.0], "0 1 2 3 4 5", &data)])
+    };
+    let data = lone("0 1 0 0 1 1").unwrap();
+    assert_eq!(ids(&data)[0], [0, 2, 3, 5]);
+    assert_eq!(data.point_data()[0].values(), [0.0, 2.0, 3.0, 5.0]);
+    let message = mesh_error(lone("0 0 0 0 1 0")).to_string();
+    assert!(message.contains("joining ghost point 4"), "{message}");
+}
+
+#[test]
+fn the_tags_of_other_writers_give_groups() {
+    for name in ["CellEntityIds", "ObjectId", "cell_tags", "medit:ref"] {
+        let tags = format!(
+            "<CellData>{}</CellData><Points>",
+            array("Int32", name, "4 9")
+        );
+        let data = join(&[edit(
+            &piece(&[0.0, 1.0, 3.0], "0 1 1 2", ""),
+            "<Points>",
+            &tags,
+        )])
+        .unwrap();
+        crate::launch::on_threads(&[1], |comm| {
+            let mesh = spread(comm, || Ok(data.clone())).unwrap();
+            let cells = mesh.group("9").unwrap().cells(0).iter();
+            let ids = cells.map(|&cell| mesh.blocks()[0].ids()[cell as usize]);
+            assert_eq!(Vec::from_iter(ids), [1]);
+        });
     }
 }
