@@ -13,7 +13,7 @@ use crate::error::MeshError;
 /// A line holds an element's id and so many nodes.
 const NODES_PER_LINE: usize = 15;
 
-pub(super) fn node(line: &[u8], place: Place) -> Parsed<Node> {
+pub(super) fn node(line: &[u8], place: Place, is_last_line: bool) -> Parsed<Node> {
     let mut fields = split(line);
     let id = fields::id(fields.next().unwrap_or_default(), "a node id", place)?;
     let mut position = [0.0; 3];
@@ -26,8 +26,12 @@ pub(super) fn node(line: &[u8], place: Place) -> Parsed<Node> {
         }
         count += 1;
     }
+    // An id alone is the origin, but it is also what a cut leaves.
+    if count == 0 && is_last_line {
+        return Err(place.truncated(format!("the coordinates of node {id}")));
+    }
     // A normal may follow. Without a decimal point, it is more likely that commas stand for those.
-    if count == 0 || count > 6 || (count > 3 && !line.contains(&b'.')) {
+    if count > 6 || (count > 3 && !line.contains(&b'.')) {
         let expected = format!("one to three coordinates of node {id}, with decimal points");
         return Err(place.malformed(expected, format!("{count} numbers")));
     }
@@ -45,14 +49,17 @@ pub(super) fn node(line: &[u8], place: Place) -> Parsed<Node> {
 pub(super) struct ElementLines {
     type_name: String,
     kind: Option<ElementType>,
+    /// A third node is the middle of the line, and does not orient its section.
+    is_meshio_beam: bool,
     /// An element that is not complete, and how many nodes it has.
     open: Option<(Element, usize)>,
 }
 
 impl ElementLines {
-    pub fn new(type_name: String) -> Self {
+    pub fn new(type_name: String, is_from_meshio: bool) -> Self {
         Self {
             kind: ElementType::named(&type_name),
+            is_meshio_beam: is_from_meshio && type_name.starts_with("B33"),
             type_name,
             open: None,
         }
@@ -61,10 +68,13 @@ impl ElementLines {
     /// Returns the id of the element that the line completes.
     pub fn read(&mut self, line: &[u8], place: Place, scope: &mut Scope) -> Parsed<Option<u64>> {
         let mut fields = split(line);
-        let (element, mut count) = match self.open.take() {
+        let (mut element, mut count) = match self.open.take() {
             Some(open) => open,
             None => (self.start(fields.next().unwrap_or_default(), place)?, 0),
         };
+        if self.is_meshio_beam && count == 0 && split(line).count() == 4 {
+            element.kind = ElementType::MESHIO_LINE3;
+        }
         let needed = element.kind.shape.node_count();
         for field in fields {
             let (instance, id) = node_of_element(field, element.id, place)?;

@@ -21,6 +21,7 @@ use Family::*;
 pub(super) struct ElementType {
     pub shape: CellType,
     pub family: Family,
+    is_in_vtk_order: bool,
 }
 
 /// The number in the name of a type, and the shape that it means.
@@ -51,6 +52,13 @@ const NUMBERED: &[(&[&str], Shapes, Family)] = &[
 ];
 
 impl ElementType {
+    /// What meshio means by `B33H`: two ends and then the middle.
+    pub const MESHIO_LINE3: Self = Self {
+        shape: Line3,
+        family: Structural,
+        is_in_vtk_order: true,
+    };
+
     /// `name` is in upper case.
     pub fn named(name: &str) -> Option<Self> {
         let (shape, family) = match name {
@@ -67,12 +75,17 @@ impl ElementType {
                 Some((rests.find_map(|rest| shape(rest, shapes))?, family))
             })?,
         };
-        Some(Self { shape, family })
+        Some(Self {
+            shape,
+            family,
+            is_in_vtk_order: false,
+        })
     }
 
     /// Where the node at this place of VTK's order stands in the file.
     pub fn place_in_file(self, place: usize) -> usize {
         match (self.shape, place) {
+            _ if self.is_in_vtk_order => place,
             (Line3, _) => [0, 2, 1][place],
             // The file has the centre first, and then the middles of the faces S1 to S6.
             (Hex27, 20..) => [26, 24, 23, 25, 21, 22, 20][place - 20],

@@ -44,7 +44,7 @@ impl Side {
     }
 
     /// Fails with the label if the element has no such face.
-    fn on(self, ElementType { shape, family }: ElementType) -> Result<Selection, String> {
+    fn on(self, ElementType { shape, family, .. }: ElementType) -> Result<Selection, String> {
         let facet = |number: u8| {
             let facet = usize::from(number) - 1;
             (facet < shape.facets().len()).then_some(Selection::Facet(facet))
@@ -54,6 +54,8 @@ impl Side {
             (Self::Unlabelled, Family::Continuum, _) => Some(Selection::FreeFacets),
             (Self::Unlabelled, ..) | (Self::TopOrBottom, _, 1 | 2) => Some(Selection::Whole),
             (Self::Face(number), Family::Continuum, _) => facet(number),
+            // The sides of a beam's section all lie along its line.
+            (Self::Face(_), Family::Structural | Family::SpaceBeam, 1) => Some(Selection::Whole),
             // CalculiX numbers the two sides of a shell, and then its edges.
             (Self::Face(1 | 2), _, 2) => Some(Selection::Whole),
             (Self::Face(number), _, 2) => facet(number - 2),

@@ -6,6 +6,7 @@
 mod budget;
 mod data_lines;
 mod deck;
+mod dropped;
 mod element_type;
 mod faces;
 mod fault;
@@ -41,5 +42,6 @@ fn read_mesh(source: &mut Source, bytes: &[u8]) -> Parsed<MeshData> {
         place: defect.cell.map(|cell| places[cell]),
         error: defect.error,
     })?;
+    dropped::warn(&model.mesh);
     Ok(model.mesh)
 }

@@ -25,6 +25,7 @@ enum Block {
     #[default]
     BeforeFirst,
     Skipped,
+    Heading,
     WithoutData,
     Nodes(Option<Definition>),
     Elements(ElementLines, Option<Definition>),
@@ -46,6 +47,8 @@ pub(super) struct Reader {
     block: Block,
     /// The part or instance that is open.
     inner: Scope,
+    /// The heading says so.
+    is_from_meshio: bool,
 }
 
 impl Reader {
@@ -57,8 +60,9 @@ impl Reader {
     pub fn keyword(&mut self, keyword: &Keyword) -> Parsed<bool> {
         self.close_block(false)?;
         self.block = match &*keyword.name {
+            "HEADING" => Block::Heading,
             "NODE" => nodes(keyword)?,
-            "ELEMENT" => elements(keyword)?,
+            "ELEMENT" => elements(keyword, self.is_from_meshio)?,
             "NSET" => set(keyword, SetKind::Nodes)?,
             "ELSET" => set(keyword, SetKind::Elements)?,
             "SURFACE" => surface(keyword)?,
@@ -80,10 +84,10 @@ impl Reader {
             }
             _ => Block::Skipped,
         };
-        Ok(!matches!(self.block, Block::Skipped))
+        Ok(!matches!(self.block, Block::Skipped | Block::Heading))
     }
 
-    pub fn data_line(&mut self, line: &[u8], place: Place) -> Parsed<()> {
+    pub fn data_line(&mut self, line: &[u8], place: Place, is_last_line: bool) -> Parsed<()> {
         if fields::split(line).next().is_none() {
             if let Block::Surface(_, has_empty_line) = &mut self.block {
                 *has_empty_line = true;
@@ -96,10 +100,11 @@ impl Reader {
         };
         match &mut self.block {
             Block::BeforeFirst | Block::Skipped => {}
+            Block::Heading => self.is_from_meshio |= line.starts_with(b"written by meshio"),
             Block::WithoutData => return Err(place.malformed("a keyword", excerpt(line))),
             Block::System(keyword) => return Err(keyword.unsupported("*SYSTEM", WRITE_IT_OUT)),
             Block::Nodes(set) => {
-                let node = data_lines::node(line, place)?;
+                let node = data_lines::node(line, place, is_last_line)?;
                 if let Some(set) = set {
                     set.push_existing(node.id, place);
                 }
@@ -243,9 +248,10 @@ fn nodes(keyword: &Keyword) -> Parsed<Block> {
     implicit_set(keyword, "NSET", SetKind::Nodes).map(Block::Nodes)
 }
 
-fn elements(keyword: &Keyword) -> Parsed<Block> {
+fn elements(keyword: &Keyword, is_from_meshio: bool) -> Parsed<Block> {
     keyword.allow_only(&["TYPE", "ELSET", "INPUT"])?;
-    let lines = ElementLines::new(keyword.required_label("TYPE")?.to_ascii_uppercase());
+    let type_name = keyword.required_label("TYPE")?.to_ascii_uppercase();
+    let lines = ElementLines::new(type_name, is_from_meshio);
     let set = implicit_set(keyword, "ELSET", SetKind::Elements)?;
     Ok(Block::Elements(lines, set))
 }

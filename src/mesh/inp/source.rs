@@ -77,7 +77,7 @@ impl Source {
                     let found = format!("a file that starts with {}", excerpt(text));
                     return Err(not_an_input_file(found, last));
                 }
-                reader.data_line(text, last)?;
+                reader.data_line(text, last, lines.peek().is_none())?;
                 continue;
             }
             let mut text = text.to_vec();

@@ -338,3 +338,57 @@ fn included_files_are_found_beside_the_file_that_names_them() {
         assert_eq!(node_ids(&mesh, "N"), [1, 3]);
     });
 }
+
+#[test]
+fn the_third_node_of_meshios_cubic_beam_is_its_middle() {
+    let beam = "*Node\n1, 0., 0.\n2, 2., 0.\n3, 1., 0.1\n*Element, type=B33H\n1, 1, 2, 3\n";
+    for (heading, nodes) in [
+        ("written by meshio v5.3.5", &[1, 2, 3][..]),
+        ("A beam", &[1, 2]),
+    ] {
+        with_mesh(
+            format!("*Heading\nVersion 6.14\n{heading}\n{beam}"),
+            |mesh| {
+                let cell = cells(&mesh.blocks()[0]).next().unwrap().iter();
+                assert_eq!(
+                    Vec::from_iter(cell.map(|&node| mesh.node_ids()[node as usize])),
+                    nodes
+                );
+            },
+        );
+    }
+}
+
+#[test]
+fn a_bare_node_is_the_origin_and_a_side_of_a_beam_is_the_beam() {
+    let beam = "*Node\n2, 3.\n1,\n*Element, type=B31\n5, 1, 2\n";
+    for side in 1..=6 {
+        with_mesh(format!("{beam}*Surface, name=A\n5, S{side}"), |mesh| {
+            assert_eq!(position(mesh, 1), Vector3::zeros());
+            assert_eq!(groups(mesh), [("A", 1, 1)]);
+            assert_eq!(node_ids(mesh, "A"), [1, 2]);
+        });
+    }
+}
+
+#[test]
+fn loose_elements_beyond_the_cells_are_dropped_with_a_warning() {
+    thread_local!(static WARNINGS: std::cell::RefCell<Vec<String>> = Default::default());
+    struct Recorder;
+    impl log::Log for Recorder {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record) {
+            WARNINGS.with_borrow_mut(|all| all.push(record.args().to_string()));
+        }
+        fn flush(&self) {}
+    }
+    log::set_logger(&Recorder).unwrap();
+    log::set_max_level(log::LevelFilter::Warn);
+    let trusses = "*Node\n5, 2, 0\n*Element, type=T2D2\n10, 1, 2\n11, 2, 5\n12, 3, 5\n";
+    parse_inp(format!("{SQUARE}{trusses}")).unwrap();
+    let warnings = WARNINGS.take();
+    assert_eq!(warnings.len(), 1);
+    assert!(warnings[0].starts_with("dropping 2 element(s) of dimension 1, first element 11:"));
+}
