@@ -113,12 +113,6 @@ use_vtk() {
     export HALOFEM_VTK_PYTHON="$PWD/target/python-vtk/bin/python"
 }
 
-# Lets the tests read other people's meshes, if there are any beside the repository.
-use_public_meshes() {
-    local folder=../shared/meshes/public
-    [[ ! -d $folder ]] || default HALOFEM_PUBLIC_MESHES "$(realpath "$folder")"
-}
-
 # The OMPI_ names are Open MPI 4's, PRTE_ Open MPI 5's and MPIR_ MPICH's.
 configure_mpi() {
     if ((EUID == 0)); then
