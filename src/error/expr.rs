@@ -10,9 +10,19 @@ pub enum ExprError {
          compute it inside this closure"
     )]
     ForeignScalar,
-    /// A value was carried out of the closure given to [`derivative`](crate::expr::derivative).
-    #[error("a value computed from the argument of `derivative` is used outside its closure")]
+    /// A value was carried out of the closure given to [`derivative`](crate::expr::derivative),
+    /// or to a function of eigenvalues.
+    #[error(
+        "a value computed from the argument of the closure of `derivative`, `of_eigenvalues` or \
+         `of_principal_stretches` is used outside that closure"
+    )]
     EscapedVariable,
+    /// A function of eigenvalues or principal stretches was differentiated three times.
+    #[error(
+        "the formula needs a third derivative of a function of eigenvalues or principal \
+         stretches, which has only two; an energy cannot contain the `derivative` of one"
+    )]
+    ThirdDerivative,
     /// A derivative was asked for with respect to a constant or an intermediate value.
     #[error("cannot differentiate with respect to variable {position}, which is not an input")]
     NotAnInput {

@@ -34,6 +34,13 @@ impl Function {
         self.outputs.len()
     }
 
+    /// The same values, without the nodes that only steer differentiation.
+    pub(super) fn for_evaluation(&self) -> Self {
+        let mut graph = self.graph.clone();
+        let outputs = graph.for_evaluation(&self.outputs);
+        Self { graph, outputs }
+    }
+
     pub(super) fn live_nodes(&self) -> impl Iterator<Item = Node> {
         self.graph
             .reachable(&self.outputs)
@@ -44,12 +51,11 @@ impl Function {
     fn record(trace: Trace, formula: impl FnOnce() -> Vec<Scalar>) -> Result<Self> {
         let (graph, outputs) = trace.record(formula)?;
         let function = Self { graph, outputs };
-        if function
-            .live_nodes()
-            .any(|node| matches!(node, Node::Placeholder(_)))
-        {
-            return Err(ExprError::EscapedVariable.into());
-        }
-        Ok(function)
+        let fault = function.live_nodes().find_map(|node| match node {
+            Node::Placeholder(_) => Some(ExprError::EscapedVariable),
+            Node::Remainder(0, _) => Some(ExprError::ThirdDerivative),
+            _ => None,
+        });
+        fault.map_or(Ok(function), |fault| Err(fault.into()))
     }
 }

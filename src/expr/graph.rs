@@ -53,13 +53,17 @@ pub(super) enum Node {
     Constant(u64),
     Input(usize),
     Parameter(usize),
-    /// Stands for the argument of `derivative` while its closure runs.
+    /// Stands for the argument of a closure, such as that of `derivative`, while it runs.
     Placeholder(usize),
     Add(Edge, Edge),
     /// Neither factor is negated.
     Mul(Edge, Edge),
     Unary(Unary, Edge),
     Binary(Binary, Edge, Edge),
+    /// The operand's value, which differentiation takes for a constant.
+    Held(Edge),
+    /// Zero, like its derivatives below this order. The others are unknown.
+    Remainder(u8, Edge),
 }
 
 impl Node {
@@ -68,10 +72,22 @@ impl Node {
             Self::Constant(_) | Self::Input(_) | Self::Parameter(_) | Self::Placeholder(_) => {
                 [None, None]
             }
-            Self::Unary(_, x) => [Some(x), None],
+            Self::Unary(_, x) | Self::Held(x) | Self::Remainder(_, x) => [Some(x), None],
             Self::Add(x, y) | Self::Mul(x, y) | Self::Binary(_, x, y) => [Some(x), Some(y)],
         };
         operands.into_iter().flatten()
+    }
+
+    pub(super) fn map_operands(self, new: impl Fn(Edge) -> Edge) -> Self {
+        match self {
+            Self::Constant(_) | Self::Input(_) | Self::Parameter(_) | Self::Placeholder(_) => self,
+            Self::Add(x, y) => Self::Add(new(x), new(y)),
+            Self::Mul(x, y) => Self::Mul(new(x), new(y)),
+            Self::Unary(function, x) => Self::Unary(function, new(x)),
+            Self::Binary(function, x, y) => Self::Binary(function, new(x), new(y)),
+            Self::Held(x) => Self::Held(new(x)),
+            Self::Remainder(order, x) => Self::Remainder(order, new(x)),
+        }
     }
 }
 

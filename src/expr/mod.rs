@@ -26,13 +26,17 @@
 //! a product may be fused with a sum, constant factors are merged, and a division multiplies by a
 //! reciprocal. NaN spreads through every operation, `min` and `max` included, unless the value
 //! cancels while tracing: `0.0 * x` and `x - x` are zero, and `x` to the power zero is one.
+//! The unused side of a [`Condition::select`] has no effect at all.
 
 mod calculus;
+mod condition;
 mod function;
 mod graph;
+mod logic;
 mod operation;
 mod scalar;
 mod simplify;
+mod spectral;
 mod tape;
 mod tensor;
 #[cfg(test)]
@@ -40,7 +44,9 @@ mod tests;
 mod trace;
 
 pub use calculus::{Variable, derivative};
+pub use condition::{Branch, Condition};
 pub use scalar::Scalar;
+pub use spectral::{of_eigenvalues, of_principal_stretches};
 pub use tensor::{Tensor, Vector};
 
 pub(crate) use calculus::{directional, gradient, hessian};

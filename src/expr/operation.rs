@@ -27,14 +27,22 @@ listed_enum!(Unary {
     Tanh,
     Atan,
     Abs,
+    /// The square root of a sum of squares, with derivatives of zero at zero.
+    Norm,
+    /// A condition: one for true, and minus one for false.
+    IsFinite,
 });
 
 listed_enum!(Binary {
     Pow,
     Min,
     Max,
-    /// One if the first operand is at least the second, otherwise zero.
+    /// A condition: one for true, minus one for false, and NaN if either operand is.
     AtLeast,
+    /// Of two conditions: false if either is, whatever the other.
+    Both,
+    /// Zero if the first operand is a false condition, whatever the second. Otherwise the second.
+    Gate,
 });
 
 impl Unary {
@@ -42,7 +50,7 @@ impl Unary {
     pub(super) fn evaluate(self, x: f64) -> f64 {
         match self {
             Self::Recip => x.recip(),
-            Self::Sqrt => x.sqrt(),
+            Self::Sqrt | Self::Norm => x.sqrt(),
             Self::Cbrt => x.cbrt(),
             Self::Ln => x.ln(),
             Self::Exp => x.exp(),
@@ -52,6 +60,13 @@ impl Unary {
             Self::Tanh => x.tanh(),
             Self::Atan => x.atan(),
             Self::Abs => x.abs(),
+            Self::IsFinite => {
+                if x.is_finite() {
+                    1.0
+                } else {
+                    -1.0
+                }
+            }
         }
     }
 }
@@ -63,7 +78,21 @@ impl Binary {
             Self::Pow => x.powf(y),
             Self::Min => if_at_least(y, x, x, y),
             Self::Max => if_at_least(x, y, x, y),
-            Self::AtLeast => if_at_least(x, y, 1.0, 0.0),
+            Self::AtLeast => if_at_least(x, y, 1.0, -1.0),
+            Self::Both => {
+                if x < 0.0 || y < 0.0 {
+                    -1.0
+                } else {
+                    x * y
+                }
+            }
+            Self::Gate => {
+                if x < 0.0 {
+                    0.0
+                } else {
+                    x * y
+                }
+            }
         }
     }
 }

@@ -22,8 +22,8 @@ use super::trace::record_node;
 /// A symbol belongs to the closure and the thread that it was handed to. Using it in another
 /// formula makes that one fail with [`ExprError::ForeignScalar`](crate::error::ExprError).
 ///
-/// A symbol has no value to compare, so scalars have no `==` or `<`. Use [`min`](Self::min),
-/// [`max`](Self::max) and [`abs`](Self::abs) for formulas with cases.
+/// A symbol has no value to compare, so scalars have no `==` or `<`. For formulas with cases, use
+/// [`min`](Self::min), [`max`](Self::max), or a comparison such as [`at_least`](Self::at_least).
 ///
 /// ```compile_fail,E0369
 /// let x = halofem::expr::Scalar::from(3.0);
@@ -119,7 +119,16 @@ impl Scalar {
         self.value() == Some(0.0)
     }
 
-    fn unary(self, function: Unary) -> Self {
+    pub(super) fn is_finite_constant(self) -> bool {
+        self.value().is_some_and(f64::is_finite)
+    }
+
+    /// One from zero upwards, and minus one below.
+    pub(super) fn sign(self) -> Self {
+        self.at_least(0.0).0
+    }
+
+    pub(super) fn unary(self, function: Unary) -> Self {
         match self.value() {
             Some(x) => function.evaluate(x).into(),
             None => record_node([self], |graph, [x]| graph.unary(function, x)),

@@ -102,10 +102,18 @@ pub(super) fn record_node<const N: usize>(
     operands: [Scalar; N],
     build: impl FnOnce(&mut Graph, [Edge; N]) -> Edge,
 ) -> Scalar {
+    let [result] = record_nodes(operands, |graph, operands| [build(graph, operands)]);
+    result
+}
+
+/// Like [`record_node`], for several results.
+pub(super) fn record_nodes<const N: usize, const M: usize>(
+    operands: [Scalar; N],
+    build: impl FnOnce(&mut Graph, [Edge; N]) -> [Edge; M],
+) -> [Scalar; M] {
     let recorded = with_trace(|trace| {
         let operands = operands.map(|operand| trace.edge(operand));
-        let result = build(&mut trace.graph, operands);
-        trace.scalar(result)
+        build(&mut trace.graph, operands).map(|result| trace.scalar(result))
     });
-    recorded.unwrap_or(ORPHAN)
+    recorded.unwrap_or([ORPHAN; M])
 }

@@ -1,8 +1,8 @@
 //! Differentiation of a closure, for users.
 
 use super::sweep::gradient;
-use crate::expr::trace::{ORPHAN, record_node, with_trace};
-use crate::expr::{Function, Scalar, Tensor};
+use super::template::{Placeholders, in_a_trace};
+use crate::expr::{Scalar, Tensor};
 
 /// The derivative of `function` by its argument, evaluated `at` a scalar or a tensor.
 ///
@@ -23,44 +23,11 @@ use crate::expr::{Function, Scalar, Tensor};
 /// ```
 pub fn derivative<X: Variable>(function: impl FnOnce(X) -> Scalar, at: X) -> X {
     let point = at.to_entries();
-    let function = |entries: &[Scalar]| function(X::from_entries(entries));
-    let is_tracing = with_trace(|_| ()).is_some();
-    X::from_entries(&if is_tracing {
-        gradient_at(function, &point)
-    } else {
-        constant_gradient_at(function, &point)
-    })
-}
-
-fn gradient_at(function: impl FnOnce(&[Scalar]) -> Scalar, point: &[Scalar]) -> Vec<Scalar> {
-    let placeholder = |_| record_node([], |graph, []| graph.placeholder());
-    let variables: Vec<Scalar> = point.iter().map(placeholder).collect();
-    let slopes = gradient(function(&variables), &variables);
-    let substituted = with_trace(|trace| {
-        let replacements: Vec<_> = trace
-            .edges(&variables)
-            .into_iter()
-            .zip(trace.edges(point))
-            .collect();
-        let slopes = trace.edges(&slopes);
-        let slopes = trace.graph.substitute(&slopes, &replacements);
-        trace.scalars(&slopes)
-    });
-    substituted.unwrap_or_else(|| vec![ORPHAN; point.len()])
-}
-
-/// Outside a trace, only a result that folds to constants can outlive the one opened here.
-fn constant_gradient_at(
-    function: impl FnOnce(&[Scalar]) -> Scalar,
-    point: &[Scalar],
-) -> Vec<Scalar> {
-    let Ok(Function { graph, outputs }) = Function::trace(|| gradient_at(function, point)) else {
-        return vec![ORPHAN; point.len()];
-    };
-    outputs
-        .iter()
-        .map(|&edge| graph.value(edge).map_or(ORPHAN, Scalar::from))
-        .collect()
+    X::from_entries(&in_a_trace(point.len(), || {
+        let variables = Placeholders::new(point.len());
+        let slopes = gradient(function(X::from_entries(&variables.0)), &variables.0);
+        variables.evaluate(&slopes, &point)
+    }))
 }
 
 /// What [`derivative`] can differentiate by: a [`Scalar`] or a [`Tensor`]. This trait is sealed.

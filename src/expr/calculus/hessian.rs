@@ -7,7 +7,8 @@
 
 use std::collections::BTreeMap;
 
-use super::sweep::{Chain, gradient, times};
+use super::guarded::Guarded;
+use super::sweep::{Chain, gradient};
 use crate::expr::Scalar;
 use crate::expr::graph::Rate;
 use crate::expr::trace::{ORPHAN, with_trace};
@@ -26,19 +27,22 @@ pub(crate) fn hessian(of: Scalar, wrt: &[Scalar]) -> Vec<Scalar> {
 
 fn from_weights(of: Scalar, wrt: &[Scalar]) -> Option<Vec<Scalar>> {
     let chain = Chain::new(&[of], wrt)?;
-    let mut weights = Weights::of_nonlinear_links(&chain);
+    let adjoints = chain.adjoints();
+    let mut weights = Weights::of_nonlinear_links(&chain, &adjoints);
     weights.collect_on_few_links(&chain);
+    weights.resolve_outside_branches(&adjoints);
 
     let tangents = chain.unit_tangents();
-    let weighted: Vec<Vec<(usize, Scalar)>> = tangents
+    let weighted: Vec<Vec<(usize, Guarded)>> = tangents
         .iter()
         .map(|tangents| weights.apply(tangents))
         .collect();
     Some(symmetric(wrt.len(), |i, j| {
         weighted[j]
             .iter()
-            .map(|&(link, factor)| times(tangents[i][link], factor))
-            .sum()
+            .map(|&(link, factor)| tangents[i][link] * factor)
+            .sum::<Guarded>()
+            .resolve()
     }))
 }
 
@@ -67,6 +71,7 @@ fn symmetric(size: usize, upper: impl Fn(usize, usize) -> Scalar) -> Vec<Scalar>
 fn cost(entries: &[Scalar]) -> Option<usize> {
     with_trace(|trace| {
         let roots = trace.edges(entries);
+        let roots = trace.graph.for_evaluation(&roots);
         let nodes = trace.graph.reachable(&roots).into_iter();
         nodes
             .filter(|&node| trace.graph.rate(node) == Rate::ByLane)
@@ -75,19 +80,19 @@ fn cost(entries: &[Scalar]) -> Option<usize> {
 }
 
 /// A sparse symmetric matrix over the links of a chain, with both triangles stored.
-struct Weights(Vec<BTreeMap<usize, Scalar>>);
+struct Weights(Vec<BTreeMap<usize, Guarded>>);
 
 impl Weights {
-    fn of_nonlinear_links(chain: &Chain) -> Self {
+    fn of_nonlinear_links(chain: &Chain, adjoints: &[Guarded]) -> Self {
         let mut weights = Self(vec![BTreeMap::new(); chain.links.len()]);
-        for (link, adjoint) in chain.links.iter().zip(chain.adjoints()) {
+        for (link, &adjoint) in chain.links.iter().zip(adjoints) {
             for (operand, curvature) in link.operands.into_iter().zip(link.partials.second) {
                 if let Some(operand) = operand {
-                    weights.add(operand, operand, times(adjoint, curvature));
+                    weights.add(operand, operand, adjoint * curvature);
                 }
             }
             if let [Some(x), Some(y)] = link.operands {
-                weights.add_mirrored(x, y, times(adjoint, link.partials.mixed));
+                weights.add_mirrored(x, y, adjoint * link.partials.mixed);
             }
         }
         weights
@@ -106,46 +111,58 @@ impl Weights {
     }
 
     /// Replaces the gradient of `link` by the sum of its operands' gradients times their slopes.
-    fn move_to_operands(&mut self, link: usize, slopes: &[(usize, Scalar)]) {
+    fn move_to_operands(&mut self, link: usize, slopes: &[(usize, Guarded)]) {
         let mut row = std::mem::take(&mut self.0[link]);
-        let diagonal = row.remove(&link).unwrap_or(Scalar::ZERO);
+        let diagonal = row.remove(&link).unwrap_or(Guarded::ZERO);
         for (other, weight) in row {
             self.0[other].remove(&link);
             for &(operand, slope) in slopes {
-                self.add_mirrored(other, operand, times(weight, slope));
+                self.add_mirrored(other, operand, weight * slope);
             }
         }
         for &(operand, slope) in slopes {
-            self.add(operand, operand, times(times(diagonal, slope), slope));
+            self.add(operand, operand, diagonal * slope * slope);
         }
         if let [(x, x_slope), (y, y_slope)] = *slopes {
-            self.add_mirrored(x, y, times(times(diagonal, x_slope), y_slope));
+            self.add_mirrored(x, y, diagonal * x_slope * y_slope);
+        }
+    }
+
+    /// Applies conditions to a weight once, not to each entry that it adds to, where the gradients
+    /// that it multiplies are in use whatever the branch.
+    fn resolve_outside_branches(&mut self, adjoints: &[Guarded]) {
+        for (a, row) in self.0.iter_mut().enumerate() {
+            for (&b, weight) in row {
+                if adjoints[a].is_unconditional() && adjoints[b].is_unconditional() {
+                    *weight = weight.resolve().into();
+                }
+            }
         }
     }
 
     /// The rows that have weights, each with its product with `vector`.
-    fn apply(&self, vector: &[Scalar]) -> Vec<(usize, Scalar)> {
+    fn apply(&self, vector: &[Guarded]) -> Vec<(usize, Guarded)> {
         let rows = self.0.iter().enumerate().filter(|(_, row)| !row.is_empty());
-        let product = |row: &BTreeMap<usize, Scalar>| {
+        let product = |row: &BTreeMap<usize, Guarded>| {
             row.iter()
-                .map(|(&column, &weight)| times(weight, vector[column]))
+                .map(|(&column, &weight)| weight * vector[column])
                 .sum()
         };
         rows.map(|(link, row)| (link, product(row))).collect()
     }
 
-    fn add_mirrored(&mut self, a: usize, b: usize, weight: Scalar) {
+    fn add_mirrored(&mut self, a: usize, b: usize, weight: Guarded) {
         if a == b {
-            self.add(a, a, 2.0 * weight);
+            self.add(a, a, weight * Scalar::from(2.0));
         } else {
             self.add(a, b, weight);
             self.add(b, a, weight);
         }
     }
 
-    fn add(&mut self, row: usize, column: usize, weight: Scalar) {
+    fn add(&mut self, row: usize, column: usize, weight: Guarded) {
         if !weight.is_zero() {
-            *self.0[row].entry(column).or_insert(Scalar::ZERO) += weight;
+            *self.0[row].entry(column).or_insert(Guarded::ZERO) += weight;
         }
     }
 }

@@ -1,7 +1,11 @@
 //! First and second derivatives of each function by its own operands.
 
-use crate::expr::Scalar;
 use crate::expr::operation::{Binary, Unary};
+use crate::expr::trace::record_node;
+use crate::expr::{Condition, Scalar};
+
+/// Below this square a norm counts as zero, well before its derivatives overflow.
+const SMALLEST_SQUARE: f64 = 1e-120;
 
 /// The derivatives of one node by its operands x and y.
 #[derive(Clone, Copy)]
@@ -11,6 +15,8 @@ pub(super) struct Partials {
     /// Twice by x, and twice by y.
     pub(super) second: [Scalar; 2],
     pub(super) mixed: Scalar,
+    /// Where x is used, and where y is. Only linear nodes may leave one unused.
+    pub(super) used: [Condition; 2],
 }
 
 impl Partials {
@@ -49,21 +55,39 @@ impl Partials {
                 let slope = (1.0 + x * x).recip();
                 Self::by_x(slope, -2.0 * x * slope * slope)
             }
-            Unary::Abs => Self::by_x(
-                2.0 * x.binary(Binary::AtLeast, Scalar::ZERO) - 1.0,
-                Scalar::ZERO,
-            ),
+            Unary::Abs => Self::by_x(x.sign(), Scalar::ZERO),
+            Unary::Norm => {
+                let reciprocal = x.at_least(SMALLEST_SQUARE).gate(value.recip());
+                Self::by_x(0.5 * reciprocal, -0.25 * reciprocal.powi(3))
+            }
+            Unary::IsFinite => Self::NONE,
         }
     }
 
     pub(super) fn of_binary(function: Binary, x: Scalar, y: Scalar, value: Scalar) -> Self {
-        let choice = |takes_x: Scalar| Self::linear(takes_x, 1.0 - takes_x);
+        let choice = |takes_x: Condition| Self {
+            used: [takes_x, !takes_x],
+            ..Self::OF_SUM
+        };
         match function {
             Binary::Pow => Self::of_power(x, y, value),
-            Binary::Min => choice(y.binary(Binary::AtLeast, x)),
-            Binary::Max => choice(x.binary(Binary::AtLeast, y)),
-            Binary::AtLeast => Self::NONE,
+            Binary::Min => choice(x.at_most(y)),
+            Binary::Max => choice(x.at_least(y)),
+            Binary::Gate => Self {
+                used: [Condition::ALWAYS, Condition(x)],
+                ..Self::linear(Scalar::ZERO, Scalar::ONE)
+            },
+            Binary::AtLeast | Binary::Both => Self::NONE,
         }
+    }
+
+    pub(super) fn of_remainder(order: u8, x: Scalar) -> Self {
+        let lower = |by| {
+            record_node([x], |graph, [x]| {
+                graph.remainder(order.saturating_sub(by), x)
+            })
+        };
+        Self::by_x(lower(1), lower(2))
     }
 
     fn of_power(x: Scalar, y: Scalar, value: Scalar) -> Self {
@@ -80,6 +104,7 @@ impl Partials {
             first: [y * once, value * log],
             second: [y * (y - 1.0) * twice, value * log * log],
             mixed: once * (1.0 + y * log),
+            ..Self::NONE
         }
     }
 
@@ -88,6 +113,7 @@ impl Partials {
             first: [by_x, by_y],
             second: [Scalar::ZERO; 2],
             mixed: Scalar::ZERO,
+            used: [Condition::ALWAYS; 2],
         }
     }
 

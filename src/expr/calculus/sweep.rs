@@ -1,5 +1,6 @@
 //! The chain rule, forwards and in reverse.
 
+use super::guarded::Guarded;
 use super::rules::Partials;
 use crate::error::ExprError;
 use crate::expr::Scalar;
@@ -15,7 +16,7 @@ pub(crate) fn gradient(of: Scalar, wrt: &[Scalar]) -> Vec<Scalar> {
     chain
         .variables
         .iter()
-        .map(|&variable| adjoints[variable])
+        .map(|&variable| adjoints[variable].resolve())
         .collect()
 }
 
@@ -31,15 +32,6 @@ pub(crate) fn directional(of: &[Scalar], wrt: &[Scalar], along: &[Scalar]) -> Ve
     match Chain::new(of, wrt) {
         Some(chain) => chain.at_roots(&chain.tangents(along)),
         None => vec![ORPHAN; of.len()],
-    }
-}
-
-/// A product in which a structural zero wins even over an infinite or NaN constant.
-pub(super) fn times(x: Scalar, y: Scalar) -> Scalar {
-    if x.is_zero() || y.is_zero() {
-        Scalar::ZERO
-    } else {
-        x * y
     }
 }
 
@@ -60,8 +52,11 @@ pub(super) struct Link {
 
 impl Link {
     /// Each operand's link, with the derivative by it.
-    pub(super) fn slopes(&self) -> impl Iterator<Item = (usize, Scalar)> {
-        (0..2).filter_map(|side| Some((self.operands[side]?, self.partials.first[side])))
+    pub(super) fn slopes(&self) -> impl Iterator<Item = (usize, Guarded)> {
+        let Partials { first, used, .. } = self.partials;
+        (0..2).filter_map(move |side| {
+            Some((self.operands[side]?, Guarded::new(used[side], first[side])))
+        })
     }
 
     /// `links` holds the link of each earlier node that has one.
@@ -75,7 +70,14 @@ impl Link {
                 Partials::of_unary(f, x, node.value)
             }),
             Node::Binary(f, a, b) => ([a, b], &move || Partials::of_binary(f, x, y, node.value)),
-            Node::Constant(_) | Node::Input(_) | Node::Parameter(_) | Node::Placeholder(_) => {
+            Node::Remainder(order, a) => {
+                ([a, Edge::ZERO], &move || Partials::of_remainder(order, x))
+            }
+            Node::Constant(_)
+            | Node::Input(_)
+            | Node::Parameter(_)
+            | Node::Placeholder(_)
+            | Node::Held(_) => {
                 return None;
             }
         };
@@ -84,6 +86,9 @@ impl Link {
             return None;
         }
         let mut partials = rule();
+        if partials.first.iter().all(|slope| slope.is_zero()) {
+            return None;
+        }
         for (slope, edge) in partials.first.iter_mut().zip(edges) {
             *slope *= edge.sign();
             partials.mixed *= edge.sign();
@@ -164,29 +169,29 @@ impl Chain {
     }
 
     /// The derivative of the sum of the roots by each link.
-    pub(super) fn adjoints(&self) -> Vec<Scalar> {
-        let mut adjoints = vec![Scalar::ZERO; self.links.len()];
+    pub(super) fn adjoints(&self) -> Vec<Guarded> {
+        let mut adjoints = vec![Guarded::ZERO; self.links.len()];
         for &(root, sign) in self.roots.iter().flatten() {
-            adjoints[root] += sign;
+            adjoints[root] += Scalar::from(sign).into();
         }
         for (index, link) in self.links.iter().enumerate().rev() {
             let adjoint = adjoints[index];
             for (operand, slope) in link.slopes() {
-                adjoints[operand] += times(adjoint, slope);
+                adjoints[operand] += adjoint * slope;
             }
         }
         adjoints
     }
 
     /// The rate of change of each link when the variables change at the rates `along`.
-    pub(super) fn tangents(&self, along: &[Scalar]) -> Vec<Scalar> {
-        let mut tangents = vec![Scalar::ZERO; self.links.len()];
+    pub(super) fn tangents(&self, along: &[Scalar]) -> Vec<Guarded> {
+        let mut tangents = vec![Guarded::ZERO; self.links.len()];
         for (&variable, &rate) in self.variables.iter().zip(along) {
-            tangents[variable] += rate;
+            tangents[variable] += rate.into();
         }
         for (index, link) in self.links.iter().enumerate() {
             for (operand, slope) in link.slopes() {
-                let change = times(slope, tangents[operand]);
+                let change = slope * tangents[operand];
                 tangents[index] += change;
             }
         }
@@ -194,7 +199,7 @@ impl Chain {
     }
 
     /// The tangents along each variable in turn.
-    pub(super) fn unit_tangents(&self) -> Vec<Vec<Scalar>> {
+    pub(super) fn unit_tangents(&self) -> Vec<Vec<Guarded>> {
         let count = self.variables.len();
         let along = |variable| {
             let mut direction = vec![Scalar::ZERO; count];
@@ -205,8 +210,8 @@ impl Chain {
     }
 
     /// Picks the roots' tangents out of those of all links.
-    pub(super) fn at_roots(&self, tangents: &[Scalar]) -> Vec<Scalar> {
-        let pick = |(root, sign): (usize, f64)| times(sign.into(), tangents[root]);
+    pub(super) fn at_roots(&self, tangents: &[Guarded]) -> Vec<Scalar> {
+        let pick = |(root, sign): (usize, f64)| sign * tangents[root].resolve();
         self.roots
             .iter()
             .map(|root| root.map_or(Scalar::ZERO, pick))

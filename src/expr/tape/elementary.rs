@@ -49,8 +49,9 @@ pub(super) fn unary<S: Simd>(simd: S, function: Unary, Register(x): &Register) -
             Unary::Ln if !S::IS_SCALAR => lanes_with_fallback!(|k| ln(x[k]).0, x[k].ln()),
             Unary::Exp if !S::IS_SCALAR => lanes_with_fallback!(|k| exp(x[k], 0.0), x[k].exp()),
             Unary::Recip => lanes!(|k| x[k].recip()),
-            Unary::Sqrt => lanes!(|k| x[k].sqrt()),
+            Unary::Sqrt | Unary::Norm => lanes!(|k| x[k].sqrt()),
             Unary::Abs => lanes!(|k| x[k].abs()),
+            Unary::IsFinite => lanes!(|k| Unary::IsFinite.evaluate(x[k])),
             _ => lanes!(|k| function.evaluate(x[k])),
         },
     )
@@ -71,6 +72,8 @@ pub(super) fn binary<S: Simd>(
             Binary::Min => lanes!(|k| Binary::Min.evaluate(x[k], y[k])),
             Binary::Max => lanes!(|k| Binary::Max.evaluate(x[k], y[k])),
             Binary::AtLeast => lanes!(|k| Binary::AtLeast.evaluate(x[k], y[k])),
+            Binary::Both => lanes!(|k| Binary::Both.evaluate(x[k], y[k])),
+            Binary::Gate => lanes!(|k| Binary::Gate.evaluate(x[k], y[k])),
         },
     )
 }

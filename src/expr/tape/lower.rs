@@ -101,7 +101,9 @@ impl<'a> Lowering<'a> {
             _ if value != self.computed(value) => Step::Term(self.single(value)),
             Node::Input(index) => Step::Input(index),
             Node::Parameter(index) => Step::Parameter(index),
-            Node::Placeholder(_) => unreachable!("a function has no live placeholders"),
+            Node::Placeholder(_) | Node::Held(_) | Node::Remainder(..) => {
+                unreachable!("these serve differentiation, and are gone by now")
+            }
             Node::Add(x, y) => Step::Sum(
                 self.summand(x.negated_if(negate)),
                 self.summand(y.negated_if(negate)),

@@ -45,6 +45,7 @@ pub(crate) struct Tape {
 impl Tape {
     /// Compiles `function` for frames that start with `inputs` input registers.
     pub(crate) fn compile(function: &Function, inputs: usize) -> Result<Self> {
+        let function = &function.for_evaluation();
         let Function { graph, outputs } = function;
         let steps = schedule::schedule(&Lowering::new(function), outputs);
         let at_rate = |rate| {

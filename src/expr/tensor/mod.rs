@@ -9,6 +9,7 @@ use nalgebra::SMatrix;
 
 use self::entry::Entry;
 use super::Scalar;
+use super::operation::Unary;
 
 /// A small matrix of [`Scalar`]s with `R` rows and `C` columns, square unless told otherwise.
 ///
@@ -61,9 +62,12 @@ impl<const R: usize, const C: usize> Tensor<R, C> {
         self.dot(self)
     }
 
-    /// The Euclidean (Frobenius) norm. It has no derivative at zero.
+    /// The Euclidean (Frobenius) norm.
+    ///
+    /// At zero, or below 1e-60, its derivatives are taken to be zero. A product that has the same
+    /// norm as a factor twice, such as `k * n * n` or `n.powi(2)`, has its exact derivatives there.
     pub fn norm(self) -> Scalar {
-        self.norm_squared().sqrt()
+        self.norm_squared().unary(Unary::Norm)
     }
 
     /// Row by row.
@@ -101,8 +105,13 @@ impl<const D: usize> Tensor<D> {
 
     /// The inverse, from cofactors and without pivoting. That of a singular tensor is not finite.
     pub fn inverse(self) -> Self {
+        self.cofactor().transpose() / self.determinant()
+    }
+
+    /// The cofactors, `det(A) A⁻ᵀ`, which are finite for a singular tensor too.
+    pub fn cofactor(self) -> Self {
         let skipping = |skipped: usize, index: usize| index + usize::from(index >= skipped);
-        let adjugate = Self::from_fn(|column, row| {
+        Self::from_fn(|row, column| {
             let minor =
                 expand_in_minors(D - 1, |i, j| self[(skipping(row, i), skipping(column, j))]);
             if (row + column) % 2 == 0 {
@@ -110,8 +119,7 @@ impl<const D: usize> Tensor<D> {
             } else {
                 -minor
             }
-        });
-        adjugate / self.determinant()
+        })
     }
 }
 

@@ -5,7 +5,9 @@ use approx::assert_relative_eq;
 use super::{back_ends, compile, evaluate, inputs, scattered};
 use crate::expr::graph::Node;
 use crate::expr::operation::{Binary, Unary};
-use crate::expr::{Function, Scalar, derivative, directional, gradient, hessian};
+use crate::expr::{
+    Function, Scalar, Tensor, Vector, derivative, directional, gradient, hessian, of_eigenvalues,
+};
 
 struct Case {
     text: &'static str,
@@ -54,6 +56,36 @@ const CASES: &[Case] = &cases!(
     (x * y - 3.0).powi(2) * (x + y).ln() / (x * x + y).sqrt(),
 );
 
+/// Operations that `f64` lacks.
+const SPECIAL_CASES: &[Case] = &[
+    Case {
+        text: "a norm",
+        traced: |x, y| Vector::from([x * y, x - y]).norm(),
+        plain: |x, y| (x * y).hypot(x - y),
+    },
+    Case {
+        text: "nested branches",
+        traced: |x, y| {
+            let inner = (x - y).ln().less_than(-1.0).select(x * y, (x - y).sqrt());
+            x.greater_than(y).select(inner, -y.powi(3))
+        },
+        plain: |x, y| match x - y {
+            gap if gap <= 0.0 => -y.powi(3),
+            gap if gap.ln() < -1.0 => x * y,
+            gap => gap.sqrt(),
+        },
+    },
+    Case {
+        text: "a function of eigenvalues",
+        traced: |x, y| {
+            of_eigenvalues(Tensor::from([[x, x * y], [x * y, -y]]), |[a, b]| {
+                x * (a.exp() + b.exp())
+            })
+        },
+        plain: |x, y| 2.0 * x * (0.5 * (x - y)).exp() * (0.5 * (x + y)).hypot(x * y).cosh(),
+    },
+];
+
 const STEP: f64 = 1e-6;
 
 /// Checks `[value, ∂x, ∂y, ∂xx, ∂xy, ∂yx, ∂yy]` of each case, alone and inside another function.
@@ -61,7 +93,11 @@ fn check_all_cases(
     differentiate: impl Fn(fn(Scalar, Scalar) -> Scalar, bool, &[Scalar]) -> Vec<Scalar>,
 ) {
     let points = scattered::<2>(40, 0.2, 1.2);
-    for (case, nested) in CASES.iter().flat_map(|case| [(case, false), (case, true)]) {
+    for (case, nested) in CASES
+        .iter()
+        .chain(SPECIAL_CASES)
+        .flat_map(|case| [(case, false), (case, true)])
+    {
         let tape = compile(2, |v| differentiate(case.traced, nested, v));
         for back_end in back_ends() {
             let at = |dx: f64, dy: f64| -> Vec<[f64; 7]> {
@@ -114,14 +150,15 @@ fn the_cases_and_their_derivatives_use_every_operation() {
         })
     };
     let (mut unary, mut binary) = (Unary::ALL.to_vec(), Binary::ALL.to_vec());
-    for case in CASES {
+    for case in CASES.iter().chain(SPECIAL_CASES) {
         for node in trace_with_gradient(case).unwrap().live_nodes() {
             match node {
                 Node::Unary(used, _) => unary.retain(|&function| function != used),
                 Node::Binary(used, ..) => binary.retain(|&function| function != used),
                 // No wildcard, so that a new kind of node has to be considered here.
                 Node::Add(..) | Node::Mul(..) | Node::Constant(_) | Node::Input(_) => {}
-                Node::Parameter(_) | Node::Placeholder(_) => {}
+                Node::Parameter(_) | Node::Placeholder(_) | Node::Held(_) | Node::Remainder(..) => {
+                }
             }
         }
     }
