@@ -11,7 +11,7 @@ use halofem::expr::{Scalar, Tensor, derivative};
 use halofem::fem::{Model, Point, Region};
 use halofem::mesh::{Mesh, Vtu};
 use halofem::plan::PlanKind;
-use halofem::solve::Solver;
+use halofem::solve::{Cutback, Solver};
 use halofem::{Error, Result};
 use serde_json::json;
 
@@ -37,6 +37,9 @@ struct Arguments {
     /// The number of equal load steps
     #[arg(long, default_value_t = 4)]
     steps: usize,
+    /// Give up when a step fails, instead of trying smaller ones
+    #[arg(long)]
+    no_cutback: bool,
     /// exchange or allreduce
     #[arg(long, default_value_t)]
     plan: PlanKind,
@@ -116,6 +119,9 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
     model.fix(u, moved, motion.map(|component| component * load))?;
 
     let mut solver = Solver::with_plan(&model, arguments.plan)?;
+    if arguments.no_cutback {
+        solver.set_cutback(Cutback::OFF)?;
+    }
     let report = solver.ramp(load, 0.0..=1.0, arguments.steps, |step| {
         match (comm.rank(), arguments.json) {
             (0, true) => eprintln!("{step}"),

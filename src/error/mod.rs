@@ -9,6 +9,7 @@ mod mesh;
 mod model;
 mod petsc;
 mod plan;
+mod solve;
 
 pub use comm::CommError;
 pub use expr::ExprError;
@@ -16,6 +17,7 @@ pub use mesh::MeshError;
 pub use model::ModelError;
 pub use petsc::PetscError;
 pub use plan::PlanError;
+pub use solve::SolveError;
 
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +46,9 @@ pub enum Error {
     /// A model is inconsistent, or cannot be evaluated or solved.
     #[error(transparent)]
     Model(#[from] ModelError),
+    /// A solver did not reach the parameters asked for.
+    #[error(transparent)]
+    Solve(#[from] SolveError),
     /// The caller's code panicked inside a callback.
     #[error("rank {rank} panicked: {message}")]
     Panicked {

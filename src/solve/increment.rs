@@ -1,10 +1,8 @@
 //! One solve: from the last state that was reached to equilibrium at the current parameters.
 
-use std::time::Instant;
-
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver};
-use crate::error::ModelError;
+use crate::error::{ModelError, SolveError};
 use crate::petsc::{Criteria, Snes, SolveReport};
 use crate::{Error, Result};
 
@@ -14,10 +12,27 @@ const FIRST_REDUCTION: f64 = 1e-3;
 /// How often Newton's method may resume because the forces turned out smaller than they seemed.
 const MOST_ROUNDS: usize = 20;
 
+/// A step is quick if this many iterations bring its first residual down by this factor. The later
+/// ones do not count, since their number depends on rounding.
+const QUICK: (usize, f64) = (4, 1e-4);
+
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub parameters: &'a [f64],
+    /// When to give up on Newton's method, if there is a smaller step to try.
+    pub patience: Option<usize>,
+}
+
 impl Solver {
-    /// Collective.
-    pub(super) fn advance(&mut self, log: &mut Log) -> Result<Report> {
-        let (start, mut report) = (Instant::now(), Report::default());
+    /// Adds to `report`, and says whether the step was quick. A failure changes no state. Collective.
+    pub(super) fn advance(
+        &mut self,
+        attempt: Attempt<'_>,
+        log: &mut Log,
+        report: &mut Report,
+    ) -> Result<bool> {
+        self.assembler.use_parameters(attempt.parameters);
+        report.residual_norms.clear();
         let Self {
             assembler,
             snes,
@@ -31,16 +46,16 @@ impl Solver {
             let state = assembler.at_snapshot(accepted)?;
             let forces = state
                 .forces()
-                .map_err(|error| blame(error, |cell| ModelError::BadStart { cell }))?;
+                .map_err(|error| blame(error, |cell| SolveError::BadStart { cell }))?;
             snes.matrix_mut()
                 .assemble(|values| state.hessian(values))
                 .map(|()| forces)
         })?;
         let size = *length + before.largest_unknown;
-        let coarse = Criteria::default()
-            .noise(rounding(snes, size)?)
-            .reduction(FIRST_REDUCTION);
+        let (criteria, noise) = (snes.impatient(attempt.patience)?, rounding(snes, size)?);
+        let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
 
+        let mut imbalance = None;
         if is_moved {
             let mut predictor = Predictor {
                 assembler,
@@ -48,7 +63,8 @@ impl Solver {
                 residual: &before.residual,
                 log,
             };
-            report.count(&snes.solve_until(&mut predictor, &mut x, coarse)?);
+            let solved = report.count(snes.solve_until(&mut predictor, &mut x, coarse))?;
+            imbalance = solved.residual_norms.first().copied();
         }
         let mut system = Equilibrium {
             assembler,
@@ -57,17 +73,20 @@ impl Solver {
         };
         if !is_moved {
             // Newton's own first step is then the predictor's, and its line search can shorten it.
-            report.record(&snes.solve_until(&mut system, &mut x, coarse)?);
+            report.record(snes.solve_until(&mut system, &mut x, coarse))?;
         }
-        converge(snes, &mut system, &mut x, *length, &mut report)?;
+        converge(snes, &mut system, &mut x, *length, criteria, report)?;
+        let norms = report.residual_norms.iter();
+        let first = norms
+            .clone()
+            .take(1)
+            .fold(imbalance.unwrap_or(0.0), |a, &b| a.max(b));
+        let far = norms.filter(|&&norm| norm > noise.max(QUICK.1 * first));
+        let was_quick = far.count() <= QUICK.0;
 
         report.energy = assembler.at(&x)?.energy()?;
         *accepted = assembler.snapshot(x);
-        Ok(Report {
-            time: start.elapsed(),
-            assembly_time: log.assembly_time,
-            ..report
-        })
+        Ok(was_quick)
     }
 }
 
@@ -81,23 +100,20 @@ fn converge(
     system: &mut Equilibrium<'_>,
     x: &mut [f64],
     length: f64,
+    criteria: Criteria,
     report: &mut Report,
 ) -> Result<()> {
     let scales = |snes: &Snes, system: &mut Equilibrium<'_>, x: &[f64]| {
         let forces = system.log.timed(|_| system.assembler.at(x)?.forces());
         let forces =
-            forces.map_err(|error| blame(error, |cell| ModelError::StepTooLarge { cell }))?;
+            forces.map_err(|error| blame(error, |cell| SolveError::StepTooLarge { cell }))?;
         let weakest = forces.reactions.into_iter().reduce(f64::min).unwrap_or(0.0);
         rounding(snes, length + forces.largest_unknown).map(|noise| (weakest, noise))
     };
     let (mut force, mut noise) = scales(snes, system, x)?;
     for _ in 0..MOST_ROUNDS {
-        let solved = snes.solve_until(
-            system,
-            x,
-            Criteria::default().reference_norm(force).noise(noise),
-        )?;
-        report.record(&solved);
+        let criteria = criteria.reference_norm(force).noise(noise);
+        let solved = report.record(snes.solve_until(system, x, criteria))?;
         if solved.newton_iterations == 0 {
             return Ok(());
         }
@@ -109,7 +125,7 @@ fn converge(
             return Ok(());
         }
     }
-    Err(ModelError::VanishingForces.into())
+    Err(SolveError::VanishingForces.into())
 }
 
 /// The force that comes of rounding numbers of this size, which no iteration can remove. Collective.
@@ -128,7 +144,7 @@ fn stalled_at(solved: &SolveReport) -> Option<f64> {
 }
 
 /// Says what a cell that is not finite means at this stage.
-fn blame(error: Error, meaning: fn(u64) -> ModelError) -> Error {
+fn blame(error: Error, meaning: fn(u64) -> SolveError) -> Error {
     match error {
         Error::Model(ModelError::BadCell { cell }) => meaning(cell).into(),
         other => other,

@@ -1,28 +1,33 @@
 //! Load stepping over PETSc's SNES.
 
+mod follow;
 mod increment;
 mod modes;
+mod path;
+mod progress;
+mod route;
 mod step;
 mod systems;
 
+pub use path::{Cutback, LoadPath};
 pub use step::{Report, Step};
 
 use std::ops::RangeInclusive;
 
-use crate::comm::{Op, Watchdog};
-use crate::error::{ModelError, PetscError};
+use crate::Result;
+use crate::comm::Watchdog;
 use crate::fem::{Assembler, Field, Model, Parameter, Snapshot, State};
 use crate::petsc::{Mat, Snes};
 use crate::plan::{Plan, PlanKind};
-use crate::{Error, Result};
-use systems::Log;
+use progress::Progress;
+use route::Route;
 
 /// Finds the states at which a [`Model`]'s energy is stationary, with Newton's method.
 ///
 /// It starts with all unknowns at zero. Each solve first carries the change in prescribed values
 /// into the body with the equations linearised about the last state, since moving the boundary
-/// alone would invert the cells next to it. [`Snes`] has the defaults, which PETSc's options
-/// override.
+/// alone would invert the cells next to it. A step that fails is [cut back](Cutback). [`Snes`] has
+/// the defaults, which PETSc's options override.
 ///
 /// ```no_run
 /// use halofem::fem::{Model, Region};
@@ -48,6 +53,8 @@ pub struct Solver {
     /// The parameters of the last solve that succeeded, if any has, and those for the next.
     reached: Option<Vec<f64>>,
     wanted: Vec<f64>,
+    progress: Progress,
+    cutback: Cutback,
     /// The body's size, if it has a displacement.
     length: f64,
     watchdog: Watchdog,
@@ -74,6 +81,8 @@ impl Solver {
             snes: Snes::new(matrix)?,
             accepted: assembler.rest(),
             reached: None,
+            progress: Progress::default(),
+            cutback: Cutback::default(),
             wanted: assembler.parameters().to_vec(),
             length: if has_displacement {
                 modes::extent(assembler.mesh())?
@@ -89,7 +98,22 @@ impl Solver {
     pub fn set_parameter(&mut self, parameter: Parameter, value: f64) -> Result<()> {
         self.assembler.use_parameters(&self.wanted);
         self.assembler.set_parameter(parameter, value)?;
-        self.wanted.copy_from_slice(self.assembler.parameters());
+        if !self.progress.is_repeating() {
+            self.wanted.copy_from_slice(self.assembler.parameters());
+        }
+        Ok(())
+    }
+
+    /// Sets how steps that fail are retried. Collective.
+    pub fn set_cutback(&mut self, cutback: Cutback) -> Result<()> {
+        let comm = self.assembler.plan().comm();
+        comm.agree(cutback.check())?;
+        let words = [
+            cutback.smallest.map_or(0, f64::to_bits),
+            cutback.patience as u64,
+        ];
+        route::check_same(comm, "the cutback", route::hash(words))?;
+        self.cutback = cutback;
         Ok(())
     }
 
@@ -99,9 +123,12 @@ impl Solver {
         field: F,
         value: impl Fn([f64; 3]) -> F::Numbers,
     ) -> Result<()> {
-        self.accepted = self
+        let guess = self
             .assembler
             .interpolate_into(&self.accepted, field, value)?;
+        if !self.progress.is_repeating() {
+            self.accepted = guess;
+        }
         Ok(())
     }
 
@@ -112,72 +139,40 @@ impl Solver {
         self.assembler.at_snapshot(&self.accepted)
     }
 
-    /// Solves for the current parameters. On failure, the last state that was reached is kept.
-    /// Collective.
+    /// Solves for the current parameters. If that fails, it approaches them in smaller steps from
+    /// those of the last state that was reached, if any was. Collective.
     pub fn solve(&mut self) -> Result<Report> {
-        let mut log = Log::default();
-        self.assembler.use_parameters(&self.wanted);
-        let cause = match self.advance(&mut log) {
-            Ok(report) => {
-                self.reached = Some(self.wanted.clone());
-                return Ok(report);
-            }
-            Err(cause) => cause,
-        };
-        let parameters = self.assembler.named_parameters();
-        let cell = match cause {
-            Error::Petsc(PetscError::NotConverged { .. }) => self
-                .assembler
-                .plan()
-                .comm()
-                .all_reduce_value(log.bad_cell, Op::Min)?,
-            Error::Model(
-                ModelError::BadStart { .. }
-                | ModelError::StepTooLarge { .. }
-                | ModelError::VanishingForces,
-            ) => Log::NO_CELL,
-            _ => return Err(cause),
-        };
-        Err(ModelError::SolveFailed {
-            parameters,
-            cell: (cell != Log::NO_CELL).then_some(cell),
-            cause: cause.into(),
-        }
-        .into())
+        let time = self.progress.time;
+        let outcome = self.follow(&LoadPath::new().hold(1), |_| Ok(()));
+        self.progress.time = time;
+        outcome
     }
 
-    /// Takes a parameter from the start of `range` to its end in equal steps, and calls `on_step`
-    /// after each. There is no solve at the start itself. Returns the steps' totals. Collective.
-    ///
-    /// An error from `on_step` on any rank ends the ramp on all. If the other ranks do not finish
-    /// theirs within seconds, as when they wait in a collective call, it aborts the job.
+    /// [Follows](Self::follow) one leg, which takes a parameter from the start of `range` to its end
+    /// in equal planned steps. There is no solve at the start itself. Collective.
     pub fn ramp(
         &mut self,
         parameter: Parameter,
         range: RangeInclusive<f64>,
         steps: usize,
+        on_step: impl FnMut(&Step<'_>) -> Result<()>,
+    ) -> Result<Report> {
+        self.follow(&LoadPath::ramp(parameter, range, steps), on_step)
+    }
+
+    /// Takes the parameters along a path, and calls `on_step` after each step that is accepted.
+    /// Returns the steps' totals. On failure, the last state that was reached is kept, and another
+    /// path can start from it. Collective.
+    ///
+    /// An error from `on_step` on any rank ends the path on all. If the other ranks do not finish
+    /// theirs within seconds, as when they wait in a collective call, it aborts the job.
+    pub fn follow(
+        &mut self,
+        path: &LoadPath,
         mut on_step: impl FnMut(&Step<'_>) -> Result<()>,
     ) -> Result<Report> {
-        if steps == 0 {
-            return Err(ModelError::NoSteps.into());
-        }
-        let mut total = Report::default();
-        for number in 1..=steps {
-            let fraction = number as f64 / steps as f64;
-            let value = (1.0 - fraction) * range.start() + fraction * range.end();
-            self.set_parameter(parameter, value)?;
-            let report = self.solve()?;
-            total.include(&report);
-            let patience = Watchdog::PATIENCE + report.time;
-            let outcome = on_step(&Step {
-                state: self.state()?,
-                number,
-                steps,
-                value,
-                report,
-            });
-            self.watchdog.agree(outcome, patience)?;
-        }
-        Ok(total)
+        let route = Route::new(path, &mut self.assembler);
+        self.assembler.use_parameters(&self.wanted);
+        self.travel(&route?, &mut on_step)
     }
 }

@@ -1,12 +1,15 @@
 //! What a solve reports.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::time::Duration;
 
-use crate::Result;
+use super::progress::Progress;
+use crate::error::PetscError;
 use crate::fem::State;
 use crate::mesh::Series;
 use crate::petsc::SolveReport;
+use crate::{Error, Result};
 
 /// How a solve went, or the totals of several.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,9 +17,13 @@ use crate::petsc::SolveReport;
 pub struct Report {
     /// The energy at the end.
     pub energy: f64,
-    /// Newton iterations, the predictor's included.
+    /// Steps that were accepted.
+    pub steps: usize,
+    /// Attempts that failed and were made again with a smaller step.
+    pub cutbacks: usize,
+    /// Newton iterations, those of the predictor and of failed attempts included.
     pub newton_iterations: usize,
-    /// Iterations of all the linear solves.
+    /// Iterations of the linear solves, but for those in a SNES solve that failed.
     pub krylov_iterations: usize,
     /// Trial steps that the line search shortened because they were not finite.
     pub rejected_trials: usize,
@@ -30,21 +37,38 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn count(&mut self, solved: &SolveReport) {
-        self.newton_iterations += solved.newton_iterations;
-        self.krylov_iterations += solved.krylov_iterations;
-        self.rejected_trials += solved.rejected_trials;
+    pub(super) fn count(&mut self, outcome: Result<SolveReport>) -> Result<SolveReport> {
+        match &outcome {
+            Ok(solved) => {
+                self.newton_iterations += solved.newton_iterations;
+                self.krylov_iterations += solved.krylov_iterations;
+                self.rejected_trials += solved.rejected_trials;
+            }
+            Err(Error::Petsc(PetscError::NotConverged {
+                iterations,
+                rejected_trials,
+                ..
+            })) => {
+                self.newton_iterations += iterations;
+                self.rejected_trials += rejected_trials;
+            }
+            Err(_) => {}
+        }
+        outcome
     }
 
     /// Counts a solve of the real equations, which resumes where the last one ended.
-    pub(super) fn record(&mut self, solved: &SolveReport) {
-        self.count(solved);
+    pub(super) fn record(&mut self, outcome: Result<SolveReport>) -> Result<SolveReport> {
+        let solved = self.count(outcome)?;
         self.residual_norms.pop();
         self.residual_norms.extend(&solved.residual_norms);
+        Ok(solved)
     }
 
     pub(super) fn include(&mut self, later: &Self) {
         *self = Self {
+            steps: self.steps + later.steps,
+            cutbacks: self.cutbacks + later.cutbacks,
             newton_iterations: self.newton_iterations + later.newton_iterations,
             krylov_iterations: self.krylov_iterations + later.krylov_iterations,
             rejected_trials: self.rejected_trials + later.rejected_trials,
@@ -55,26 +79,49 @@ impl Report {
     }
 }
 
-/// One step of a ramp, just solved. It gives access to its [`State`], and prints as a line of
+/// One step of a path, just accepted. It gives access to its [`State`], and prints as a line of
 /// progress.
 #[derive(Debug)]
 pub struct Step<'a> {
     pub(super) state: State<'a>,
-    pub(super) number: usize,
-    pub(super) steps: usize,
+    pub(super) progress: &'a Progress,
+    /// The planned steps of the earlier legs, and of the whole path.
+    pub(super) planned_before: u64,
+    pub(super) planned_in_all: u64,
     pub(super) value: f64,
     pub(super) report: Report,
+    pub(super) is_last: Cell<bool>,
 }
 
 impl Step<'_> {
-    /// Which step it is, from 1.
+    /// Which of its path's accepted steps it is, from 1.
     pub fn number(&self) -> usize {
-        self.number
+        self.progress.number as usize
     }
 
-    /// The value of the ramp's parameter.
+    /// Whether the path asked for this step, which cutback and automatic legs add to.
+    pub fn is_planned(&self) -> bool {
+        self.progress.part == 0.0
+    }
+
+    /// The index of its leg, from 0.
+    pub fn leg(&self) -> usize {
+        self.progress.leg as usize
+    }
+
+    /// The value of the first parameter that the path names, or 0 if it names none.
     pub fn value(&self) -> f64 {
         self.value
+    }
+
+    /// A time that grows by 1 along each leg, and carries on from one path to the next.
+    pub fn time(&self) -> f64 {
+        self.progress.time
+    }
+
+    /// How many larger attempts failed before it.
+    pub fn cutbacks(&self) -> usize {
+        self.report.cutbacks
     }
 
     /// How its solve went.
@@ -82,8 +129,23 @@ impl Step<'_> {
         &self.report
     }
 
-    /// Adds this step to a series, with the ramp's parameter as its time. Times must increase, so a
-    /// ramp downwards chooses its own with [`State::write_frame`]. Collective.
+    /// Ends the path after this step, without an error, if any rank calls it. A checkpoint knows of
+    /// that only if all ranks call it before they save.
+    pub fn stop(&self) {
+        self.is_last.set(true);
+    }
+
+    /// What a checkpoint of this step has to hold.
+    #[allow(dead_code)]
+    pub(super) fn progress(&self) -> Progress {
+        let mut progress = self.progress.clone();
+        if self.is_last.get() {
+            progress.leg = Progress::STOPPED;
+        }
+        progress
+    }
+
+    /// Adds this step to a series, at its [time](Self::time). Collective.
     ///
     /// ```no_run
     /// # use halofem::{comm::Comm, fem::Parameter, mesh::Series, solve::Solver};
@@ -94,7 +156,7 @@ impl Step<'_> {
     /// # }
     /// ```
     pub fn add_to(&self, series: &mut Series) -> Result<()> {
-        self.write_frame(series, self.value)
+        self.write_frame(series, self.time())
     }
 }
 
@@ -117,13 +179,20 @@ impl std::fmt::Display for Step<'_> {
             ..
         } = &self.report;
         let residual = residual_norms.last().copied().unwrap_or(0.0);
+        let Progress { planned, part, .. } = self.progress;
+        let place = (self.planned_before + planned) as f64 + part;
+        let decimals = if self.is_planned() { 0 } else { 4 };
         write!(
             f,
-            "step {}/{}: energy {energy:.6e}, residual {residual:.1e}, {newton_iterations} Newton and \
-             {krylov_iterations} Krylov iterations, {:.2} s",
-            self.number,
-            self.steps,
+            "step {place:.decimals$}/{}: energy {energy:.6e}, residual {residual:.1e}, \
+             {newton_iterations} Newton and {krylov_iterations} Krylov iterations, {:.2} s",
+            self.planned_in_all,
             time.as_secs_f64(),
-        )
+        )?;
+        match self.cutbacks() {
+            0 => Ok(()),
+            1 => write!(f, ", 1 cutback"),
+            cutbacks => write!(f, ", {cutbacks} cutbacks"),
+        }
     }
 }

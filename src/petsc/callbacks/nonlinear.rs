@@ -46,8 +46,8 @@ pub struct Attempt<'a> {
     /// First, so that the shell's callbacks find it through the same pointer.
     loan: Loan<'a, dyn SystemCode + 'a>,
     criteria: Criteria,
-    /// The first and the latest norm that the convergence test saw.
-    tested_norms: [f64; 2],
+    /// The norms that the convergence test saw.
+    tested_norms: Vec<f64>,
     /// A matrix that was just replaced, which must outlive the callback that replaced it.
     replaced: Option<Edition>,
     /// Whether the solver is the semismooth one. It changes the matrix in place, and compares
@@ -69,7 +69,7 @@ impl<'a> Attempt<'a> {
         Self {
             loan,
             criteria,
-            tested_norms: [f64::INFINITY; 2],
+            tested_norms: Vec::new(),
             replaced: None,
             is_semismooth,
             original_values: None,
@@ -236,12 +236,12 @@ impl<'a> Attempt<'a> {
             ))?;
             check(ffi::SNESGetForceIteration(snes, &mut must_iterate))?;
         }
-        let [first, previous] = if iteration == 0 {
-            [norm, f64::INFINITY]
-        } else {
-            self.tested_norms
-        };
-        self.tested_norms = [first, norm];
+        if iteration == 0 {
+            self.tested_norms.clear();
+        }
+        let previous = self.tested_norms.last().copied().unwrap_or(f64::INFINITY);
+        self.tested_norms.push(norm);
+        let first = self.tested_norms[0];
         Ok(
             if !norm.is_finite() || (iteration == 0 && must_iterate != ffi::FALSE) {
                 None
@@ -336,6 +336,9 @@ pub unsafe extern "C" fn test_convergence(
                 && *reason <= 0
             {
                 *reason = ours;
+            }
+            if *reason == 0 && attempt.criteria.is_hopeless(&attempt.tested_norms) {
+                *reason = ffi::SNES_DIVERGED_MAX_IT;
             }
             Ok(())
         })

@@ -5,6 +5,9 @@ use crate::comm::Op;
 use crate::error::PetscError;
 use crate::petsc::team::Team;
 
+/// A line search is stuck if this many iterations in a row each leave this much of the residual.
+const CRAWL: (usize, f64) = (6, 0.97);
+
 /// Further ways for [`Snes::solve_until`](super::Snes::solve_until) to converge.
 ///
 /// PETSc's own tests still apply. The default adds none. Where ranks give different values, the
@@ -19,6 +22,8 @@ pub struct Criteria {
     reference_norm: f64,
     reduction: f64,
     noise: f64,
+    /// The iterations after which each must halve the residual. Ranks must agree on it.
+    pub(super) patience: Option<usize>,
 }
 
 impl Criteria {
@@ -75,12 +80,23 @@ impl Criteria {
             reference_norm,
             reduction,
             noise,
+            ..*self
         })
     }
 
     /// The residual norm to reach, in a solve that began at `first`.
     pub(in crate::petsc) fn target(&self, rtol: f64, first: f64) -> f64 {
         (rtol * self.reference_norm.max(first)).max(self.reduction * first)
+    }
+
+    /// Whether a solve with these residual norms so far is not worth going on with.
+    pub(in crate::petsc) fn is_hopeless(&self, norms: &[f64]) -> bool {
+        let ratios = || norms.windows(2).rev().map(|pair| pair[1] / pair[0]);
+        let crawls = ratios().take_while(|ratio| (CRAWL.1..=1.0).contains(ratio));
+        let is_slow = ratios().next().is_some_and(|ratio| ratio > 0.5);
+        self.patience.is_some_and(|patience| {
+            crawls.count() >= CRAWL.0 || (is_slow && norms.len() > patience)
+        })
     }
 
     pub(in crate::petsc) fn is_noise(&self, norm: f64) -> bool {

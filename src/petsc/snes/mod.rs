@@ -136,6 +136,20 @@ impl Snes {
         self.solve_shell(Shell::new(system), x, criteria)
     }
 
+    /// Criteria that give up on a slow solve after `patience` iterations, and on a stuck one sooner,
+    /// unless the options set a limit or choose a method that is slow by nature.
+    pub(crate) fn impatient(&self, patience: Option<usize>) -> Result<Criteria> {
+        let mut criteria = Criteria::default();
+        criteria.patience = patience;
+        for name in [c"-snes_max_it", c"-snes_type", c"-snes_lag_jacobian"] {
+            let value = self.setup.method.option(name)?;
+            if value.is_some_and(|value| value != "newtonls") {
+                criteria.patience = None;
+            }
+        }
+        Ok(criteria)
+    }
+
     /// Like [`solve_until`](Self::solve_until) for the shell's state, with the shell's operator and
     /// preconditioner. Collective.
     pub fn solve_shell(

@@ -163,11 +163,11 @@ fn bad_input_gives_one_message_and_no_file() {
         (&format!("--mesh {flat}"), &["flat.msh", "66"]),
         ("--fix bolt", &["bolt", "clamp", "load", "solid"]),
         (
-            "--move load=0,0,-40 --steps 1",
+            "--move load=0,0,-40 --steps 1 --no-cutback",
             &["did not converge", "inverted"],
         ),
         (
-            "-- -snes_max_it 1",
+            "--no-cutback -- -snes_max_it 1",
             &["did not converge", "DIVERGED_MAX_IT"],
         ),
         ("--move clamp=0,0,1", &["clamp", "prescribe"]),

@@ -1,11 +1,11 @@
 use approx::assert_abs_diff_eq;
 use halofem::Error;
 use halofem::comm::Comm;
-use halofem::error::ModelError;
+use halofem::error::{ModelError, SolveError};
 use halofem::fem::{Model, Parameter, Region, VectorField};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::PlanKind;
-use halofem::solve::Solver;
+use halofem::solve::{Cutback, Solver};
 
 use super::rank_counts;
 use crate::fem::faults::cause;
@@ -55,9 +55,10 @@ fn a_step_that_inverts_the_last_cell_names_it_and_loses_nothing() {
                 .ramp(squeeze, 0.0..=0.1, 1, |_| Ok(()))
                 .unwrap()
                 .energy;
-            let error = cause(solver.ramp(squeeze, 0.1..=1.2, 1, |_| Ok(())));
+            solver.set_cutback(Cutback::OFF).unwrap();
+            let error = solver.ramp(squeeze, 0.1..=1.2, 1, |_| Ok(())).unwrap_err();
             assert!(
-                matches!(&error, ModelError::SolveFailed { cause, .. } if **cause == ModelError::StepTooLarge { cell: 3 }.into()),
+                matches!(&error, Error::Solve(SolveError::GaveUp { cause, .. }) if **cause == SolveError::StepTooLarge { cell: 3 }.into()),
                 "{error}"
             );
             assert!(
@@ -118,8 +119,8 @@ fn one_ranks_error_in_the_callback_ends_the_ramp_on_all() {
             Err(Error::other("disk full"))
         );
         assert_eq!(
-            cause(solver.ramp(squeeze, 0.0..=0.1, 0, |_| Ok(()))),
-            ModelError::NoSteps
+            solver.ramp(squeeze, 0.0..=0.1, 0, |_| Ok(())),
+            Err(SolveError::NoSteps.into())
         );
     });
 }
@@ -182,6 +183,7 @@ fn parameters_outlive_a_failure_and_do_not_reach_back() {
         model.fix(u.component(0), "xmax", -squeeze).unwrap();
         let mut solver = Solver::new(&model).unwrap();
         solver.set_parameter(mu, 2.0).unwrap();
+        solver.set_cutback(Cutback::OFF).unwrap();
         assert!(solver.ramp(squeeze, 0.0..=1.2, 1, |_| Ok(())).is_err());
         solver.ramp(squeeze, 0.0..=1.2, 20, |_| Ok(())).unwrap();
         solver.set_parameter(mu, 50.0).unwrap();

@@ -1,0 +1,113 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Error, ModelError};
+
+/// Why a solver did not reach the parameters asked for. It keeps the last state that it did reach.
+/// Cells and nodes go by their input ids.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum SolveError {
+    /// A path has no legs, or a leg has no steps.
+    #[error("a ramp, a load path and each of its legs need at least one step")]
+    NoSteps,
+    /// A leg or a limit on cutback makes no sense.
+    #[error("invalid {what}: {why}")]
+    Invalid {
+        /// Which setting.
+        what: String,
+        /// What is wrong with it.
+        why: String,
+    },
+    /// A step failed, and could not be made any smaller.
+    #[error(
+        "{}{cause}{}{}",
+        listed("at ", parameters, ", "),
+        describe_cell(*cell),
+        describe_retreat(reached.as_deref(), parameters, *step)
+    )]
+    #[non_exhaustive]
+    GaveUp {
+        /// The name and value of each parameter in the last attempt.
+        parameters: Vec<(String, f64)>,
+        /// The same in the last state that was reached, if any was.
+        reached: Option<Vec<(String, f64)>>,
+        /// The size of the last attempt, as a fraction of a planned step or of an automatic leg.
+        step: f64,
+        /// The lowest cell that was not finite in a trial of that attempt, if any was.
+        cell: Option<u64>,
+        /// What stopped that attempt.
+        cause: Box<Error>,
+    },
+    /// The energy is not finite in the state that a step starts from.
+    #[error(
+        "the solve cannot start: the energy or its derivative is not finite in cell {cell}; `set_guess` gives another start"
+    )]
+    BadStart {
+        /// The lowest such cell.
+        cell: u64,
+    },
+    /// The prescribed values changed so much that the predicted state is not finite.
+    #[error(
+        "the solve did not converge: the predicted step leaves cell {cell} inverted, or its energy not finite"
+    )]
+    StepTooLarge {
+        /// The lowest such cell.
+        cell: u64,
+    },
+    /// The residual kept falling, but so did the forces that it is measured against.
+    #[error(
+        "the solve did not converge: the forces vanish as fast as the residual, so there may be no equilibrium"
+    )]
+    VanishingForces,
+    /// A resumed program does not make the calls of the run that it resumes.
+    #[error(
+        "call {call} of `solve`, `ramp` or `follow` is not the one that the saved run made; to take another path from a saved state, use `restore` and not `resume`"
+    )]
+    OtherPath {
+        /// Which call, from 1.
+        call: u64,
+    },
+    /// A resumed program repeats a call that failed in the run that it resumes.
+    #[error("call {call} of `solve`, `ramp` or `follow` failed in the saved run")]
+    FailedBefore {
+        /// Which call, from 1.
+        call: u64,
+    },
+}
+
+fn listed(before: &str, parameters: &[(String, f64)], after: &str) -> String {
+    let values: Vec<_> = parameters
+        .iter()
+        .map(|(name, value)| format!("{name} = {value}"))
+        .collect();
+    if values.is_empty() {
+        String::new()
+    } else {
+        format!("{before}{}{after}", values.join(", "))
+    }
+}
+
+fn describe_cell(cell: Option<u64>) -> String {
+    cell.map_or_else(String::new, |cell| {
+        format!("; {}", ModelError::BadCell { cell })
+    })
+}
+
+fn describe_retreat(
+    reached: Option<&[(String, f64)]>,
+    tried: &[(String, f64)],
+    step: f64,
+) -> String {
+    let size = if step < 1.0 {
+        format!("; the step was down to {step:.1e} of the planned one")
+    } else if reached == Some(tried) {
+        String::new()
+    } else {
+        "; a ramp of smaller steps may help".into()
+    };
+    size + &listed(
+        "; the last state reached is at ",
+        reached.unwrap_or(&[]),
+        "",
+    )
+}
