@@ -56,14 +56,14 @@ fn displacement([x, y, z]: [f64; 3]) -> [f64; 3] {
 fn poisson(mesh: &Mesh) -> Result<(Model<3>, impl Field<Numbers = f64> + use<>)> {
     let mut model = Model::new(mesh)?;
     let u = model.scalar_field("u");
-    model.energy(Region::All, |p| p.grad(u).norm_squared() / 2.0)?;
+    model.energy(Region::ALL, |p| p.grad(u).norm_squared() / 2.0)?;
     Ok((model, u))
 }
 
 fn neo_hooke(mesh: &Mesh) -> Result<(Model<3>, impl Field<Numbers = [f64; 3]> + use<>)> {
     let mut model = Model::new(mesh)?;
     let u = model.vector_field("u");
-    model.energy(Region::All, |p| {
+    model.energy(Region::ALL, |p| {
         let f = Tensor::identity() + p.grad(u);
         let log_j = f.determinant().ln();
         MU / 2.0 * (f.norm_squared() - 3.0) - MU * log_j + LAMBDA / 2.0 * log_j.powi(2)

@@ -110,8 +110,8 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
         let log_j = f.determinant().ln();
         mu / 2.0 * (f.norm_squared() - 3.0) - mu * log_j + lambda / 2.0 * log_j.powi(2)
     };
-    model.energy(Region::All, |p| density(deformation(p)))?;
-    model.output("cauchy_stress", Region::All, |p| {
+    model.energy(Region::ALL, |p| density(deformation(p)))?;
+    model.output("cauchy_stress", Region::ALL, |p| {
         let f = deformation(p);
         derivative(density, f) * f.transpose() / f.determinant()
     })?;

@@ -20,9 +20,27 @@ pub enum ModelError {
         /// The lowest such cell.
         cell: u64,
     },
-    /// There are no kernels for a type of cell.
-    #[error("{0} cells cannot be assembled")]
-    UnsupportedCell(String),
+    /// A call's arguments do not fit the model, or each other.
+    #[error("{0}")]
+    Invalid(String),
+    /// A formula uses something that its region does not have.
+    #[error("{what} is not defined on {region}")]
+    Undefined {
+        /// What it uses.
+        what: String,
+        /// The region.
+        region: String,
+    },
+    /// A field or a history is used beyond the region that it was declared on.
+    #[error("{what} exists only on {home}, but is used on {region}")]
+    Outside {
+        /// The field or the history.
+        what: String,
+        /// Its region.
+        home: String,
+        /// Where it is used.
+        region: String,
+    },
     /// A group of facets, edges or points was given where cells are needed.
     #[error("group \"{group}\" is {dim}-D, but a group of cells is needed")]
     NotCells {
@@ -31,8 +49,10 @@ pub enum ModelError {
         /// Its dimension.
         dim: usize,
     },
-    /// A field or a parameter was made by another model, or after the assembler.
-    #[error("a field or a parameter does not belong to this model")]
+    /// A handle was made by another model, or after the assembler.
+    #[error(
+        "a field, parameter, history or expression belongs to another model, or was declared after the solver was made"
+    )]
     ForeignHandle,
     /// A vector field has no such component.
     #[error("field \"{field}\" has no component {component}: they count from 0")]
@@ -42,17 +62,17 @@ pub enum ModelError {
         /// The component asked for.
         component: usize,
     },
-    /// An energy depends on no field.
-    #[error("an energy must depend on a field")]
+    /// A term depends on no field.
+    #[error("a term must depend on a field")]
     ConstantEnergy,
     /// A prescribed value depends on a field.
     #[error(
-        "the values prescribed on \"{0}\" may depend on position and parameters, but not on a field"
+        "the values prescribed on \"{0}\" may depend on position and parameters, but not on a field or on stored values"
     )]
     PrescribedByField(String),
-    /// A prescribed value depends on the tangent projector.
+    /// A prescribed value depends on the tangent projector or the normal.
     #[error(
-        "the values prescribed on \"{0}\" use the tangent projector, which has no single value at a node"
+        "the values prescribed on \"{0}\" use the tangent projector or the normal, which have no single value at a node"
     )]
     PrescribedByTangent(String),
     /// A number that the caller gave is a NaN or an infinity.
@@ -73,6 +93,50 @@ pub enum ModelError {
         /// The node.
         node: u64,
     },
+    /// Two constraints give different values to unknowns that are tied, or periodic.
+    #[error(
+        "groups \"{}\" and \"{}\" prescribe {} at node {} and {} at node {} for {unknown}, but those nodes are tied or periodic",
+        groups[0], groups[1], values[0], nodes[0], values[1], nodes[1]
+    )]
+    TiedConflict {
+        /// The two groups.
+        groups: [String; 2],
+        /// Their values.
+        values: [f64; 2],
+        /// The field and its component.
+        unknown: String,
+        /// Their nodes.
+        nodes: [u64; 2],
+    },
+    /// Two ties that meet at a node add different functions to the periodic part.
+    #[error(
+        "the ties on \"{}\" and \"{}\" give {unknown} different trends at node {node}: give all pairs one trend",
+        groups[0], groups[1]
+    )]
+    TrendConflict {
+        /// The two groups.
+        groups: [String; 2],
+        /// The field and its component.
+        unknown: String,
+        /// The node.
+        node: u64,
+    },
+    /// The nodes of two groups that are periodic or glued do not match.
+    #[error(
+        "node {node} of \"{}\" has no partner in \"{}\", which has no node at {position:?}",
+        groups[0], groups[1]
+    )]
+    NoPartner {
+        /// The node's group, and the other.
+        groups: [String; 2],
+        /// The lowest such node.
+        node: u64,
+        /// Where its partner should be.
+        position: [f64; 3],
+    },
+    /// A value was asked for outside the mesh, or outside the region of a field or an expression.
+    #[error("no cell of the region holds the point {0:?}")]
+    NoCellAt(Vec<f64>),
     /// A free unknown appears in no energy, which would make the matrix singular.
     #[error("no energy involves field \"{field}\" at node {node}, and it is not fixed there")]
     NoEnergy {
@@ -122,6 +186,12 @@ pub enum ModelError {
         /// What stopped the solve.
         cause: Box<super::Error>,
     },
+}
+
+impl ModelError {
+    pub(crate) fn invalid(why: impl Into<String>) -> super::Error {
+        Self::Invalid(why.into()).into()
+    }
 }
 
 fn describe_parameters(parameters: &[(String, f64)]) -> String {

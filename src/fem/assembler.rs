@@ -1,12 +1,14 @@
 //! A model made ready to evaluate: numbered, planned and compiled.
 
 use super::constraints::Constraints;
-use super::field::{Field, Names};
-use super::kernel::Worker;
-use super::model::Formula;
-use super::term::{Support, Term};
-use super::{Model, Parameter, State};
+use super::evaluate::Step;
+use super::history::{Memory, Store};
+use super::model::{Law, Output};
+use super::support::Context;
+use super::term::{Term, Worker};
+use super::{Field, Model, Parameter, State};
 use crate::Result;
+use crate::comm::Op;
 use crate::error::{ModelError, PlanError};
 use crate::mesh::Mesh;
 use crate::plan::{AnyPlan, ElementMap, ExchangePlan, Layout, Pattern, Plan, PlanKind};
@@ -18,19 +20,20 @@ use crate::plan::{AnyPlan, ElementMap, ExchangePlan, Layout, Pattern, Plan, Plan
 /// gives the same bits on every run and for any number of threads.
 #[derive(Debug)]
 pub struct Assembler {
-    pub(super) mesh: Mesh,
-    pub(super) names: Names,
-    /// Of all unknowns, fixed ones too, with a plan that sums reactions.
+    pub(super) context: Context,
+    /// Of all unknowns, with none fixed or tied. It sums reactions.
     pub(super) whole: ExchangePlan,
     pub(super) plan: AnyPlan,
     pub(super) terms: Vec<Term>,
-    pub(super) outputs: Vec<(String, Formula)>,
+    is_symmetric: bool,
+    pub(super) history: Memory,
+    pub(super) outputs: Vec<Output>,
     pub(super) map: ElementMap,
     pub(super) constraints: Constraints,
     pub(super) parameters: Vec<f64>,
-    /// The value of each fixed unknown for these parameters.
-    pub(super) prescribed: Vec<f64>,
-    pub(super) is_prescribed_current: bool,
+    /// Of each constrained unknown, for these parameters.
+    pub(super) offsets: Vec<f64>,
+    pub(super) are_offsets_current: bool,
     pub(super) workers: Vec<Worker>,
     /// Counts evaluations, so that workers can tell one from the next.
     pub(super) epoch: u64,
@@ -43,62 +46,41 @@ pub struct Assembler {
 impl Assembler {
     /// Numbers the unknowns, builds the plan and compiles the derivatives. Collective.
     pub fn new<const D: usize>(model: &Model<D>, plan: PlanKind) -> Result<Self> {
-        let (mesh, names) = (&model.mesh, &model.names);
-        if D == 1 {
-            check_along_x(mesh)?;
-        }
-        // The lowest rank that holds a node may do so only for a ghost cell.
-        let is_owned: Vec<_> = (0..mesh.node_ids().len())
-            .map(|node| node < mesh.owned_node_count())
-            .collect();
-        let builder = Layout::builder(mesh.comm(), mesh.node_ids()).owned(&is_owned);
-        let layout = names
-            .fields
-            .iter()
-            .fold(builder, |builder, field| {
-                builder.field(field.channels.len())
-            })
-            .build()?;
-        let fields = layout.fields();
+        super::admission::check(model)?;
+        let (names, comm) = (&model.names, model.mesh().comm());
+        let whole = whole_layout(model)?;
+        let (constraints, free) = Constraints::new(names, &whole, &model.fixes, &model.ties)?;
+        let has_nodes = !model.mesh().node_ids().is_empty();
+        let host =
+            comm.all_reduce_value(if has_nodes { comm.rank() } else { comm.size() }, Op::Min)?;
+        let (context, terms, history) = comm.agree(compile(model, &whole, host == comm.rank()))?;
 
-        let compile = || {
-            let mut terms = Vec::new();
-            for formula in &model.energies {
-                for support in Support::of(formula, mesh, names, fields)? {
-                    terms.push(Term::new(&formula.function, support)?);
-                }
-            }
-            Ok((terms, Constraints::new(&model.constraints, mesh, fields)?))
-        };
-        let (terms, constraints) = mesh.comm().agree(compile())?;
-        let sets: Vec<_> = terms
-            .iter()
-            .map(|term| term.support.elements(fields))
+        let sets: Vec<_> = (terms.iter())
+            .map(|term| term.piece.elements(&term.fields, names, whole.fields()))
             .collect();
-        let plan = AnyPlan::new(
-            plan,
-            &layout.with_fixed(&constraints.unknowns)?,
-            Some(&Pattern::from_elements(&sets)),
-        )?;
-        let parameters = vec![0.0; names.parameters.len()];
+        let plan = AnyPlan::new(plan, &free, Some(&Pattern::from_elements(&sets)))?;
+        let mut outputs = model.outputs.clone();
+        outputs.sort_by(|a, b| (&a.name, a.is_nodal).cmp(&(&b.name, b.is_nodal)));
         Ok(Self {
-            mesh: mesh.clone(),
-            names: names.clone(),
-            whole: ExchangePlan::new(&layout, None)?,
+            context,
+            whole: ExchangePlan::new(&whole, None)?,
             map: ElementMap::new(&plan, &sets)?,
             plan,
             terms,
-            outputs: model.outputs.clone(),
-            // A formula may be undefined until the parameters are set, so this waits for first use.
-            prescribed: Vec::new(),
-            is_prescribed_current: false,
+            is_symmetric: model.laws.iter().all(|law| matches!(law, Law::Energy(_)))
+                && model.plain_laws.iter().all(|law| law.kernel.is_symmetric()),
+            history,
+            outputs,
             constraints,
-            parameters,
+            parameters: vec![0.0; names.parameters.len()],
+            // A formula may be undefined until the parameters are set, so this waits for first use.
+            offsets: Vec::new(),
+            are_offsets_current: false,
             workers: Vec::new(),
             epoch: 0,
-            unknowns: vec![0.0; layout.local_len()],
-            direction: vec![0.0; layout.local_len()],
-            forces: vec![0.0; layout.local_len()],
+            unknowns: vec![0.0; whole.local_len()],
+            direction: vec![0.0; whole.local_len()],
+            forces: vec![0.0; whole.local_len()],
         })
     }
 
@@ -109,18 +91,23 @@ impl Assembler {
 
     /// The mesh of the model.
     pub fn mesh(&self) -> &Mesh {
-        &self.mesh
+        &self.context.names.mesh
+    }
+
+    /// Whether the Jacobian always is symmetric, as it is if every term has an energy.
+    pub fn is_symmetric(&self) -> bool {
+        self.is_symmetric
     }
 
     /// A parameter's value.
     pub fn parameter(&self, parameter: Parameter) -> Result<f64> {
-        Ok(self.parameters[self.names.parameter(parameter)?])
+        Ok(self.parameters[self.context.names.parameter(parameter)?])
     }
 
     /// Changes a parameter. All ranks must give the same value. Collective.
     pub fn set_parameter(&mut self, parameter: Parameter, value: f64) -> Result<()> {
-        let index = self.names.parameter(parameter)?;
-        let what = format!("parameter \"{}\"", self.names.parameters[index]);
+        let index = self.context.names.parameter(parameter)?;
+        let what = format!("parameter \"{}\"", self.context.names.parameters[index]);
         let (comm, mut first) = (self.plan.comm(), [value]);
         comm.broadcast(&mut first).run()?;
         comm.agree(match first {
@@ -133,17 +120,18 @@ impl Assembler {
             _ => Ok(()),
         })?;
         self.parameters[index] = value;
-        self.is_prescribed_current = false;
+        self.are_offsets_current = false;
         Ok(())
     }
 
-    /// The model with these free unknowns, and the prescribed values of the current parameters.
-    /// Collective.
+    /// The model with these free unknowns, the prescribed values of the current parameters, and the
+    /// history as it was last [committed](Self::commit). Collective.
     pub fn at(&mut self, x: &[f64]) -> Result<State<'_>> {
-        self.refresh_prescribed()?;
+        self.refresh_offsets()?;
         self.plan.scatter_forward(x, &mut self.unknowns)?;
-        place(&self.constraints, &self.prescribed, &mut self.unknowns);
-        Ok(State::new(self))
+        self.constraints
+            .shift(&self.offsets, 1.0, &mut self.unknowns);
+        Ok(State::new(self, Step::Trial))
     }
 
     /// Sets a field's free unknowns in `x` from a function of position. Collective.
@@ -153,21 +141,28 @@ impl Assembler {
         value: impl Fn([f64; 3]) -> F::Numbers,
         x: &mut [f64],
     ) -> Result<()> {
-        self.plan
-            .comm()
-            .agree(self.plan.scatter_forward(x, &mut self.unknowns))?;
+        let loaded = self.at(x).map(drop);
+        self.plan.comm().agree(loaded)?;
         self.set_local_values(field, value)?;
+        self.constraints
+            .shift(&self.offsets, -1.0, &mut self.unknowns);
         self.plan.take_owned(&self.unknowns, x)
     }
 
+    /// A global unknown takes the value at the origin.
     pub(super) fn set_local_values<F: Field>(
         &mut self,
         field: F,
         value: impl Fn([f64; 3]) -> F::Numbers,
     ) -> Result<()> {
-        let selection = self.names.select(field)?;
-        let layout = self.whole.layout().fields()[selection.field];
-        for (node, &position) in self.mesh.coordinates().iter().enumerate() {
+        let names = &self.context.names;
+        let selection = names.select(field)?;
+        let positions = match names.fields[selection.field].is_global() {
+            true => &[[0.0; 3]],
+            false => names.mesh.coordinates(),
+        };
+        let layout = self.context.layouts[selection.field];
+        for (node, &position) in positions.iter().enumerate() {
             let first = layout.index(node as u32, selection.components.start) as usize;
             self.unknowns[first..][..selection.components.len()]
                 .copy_from_slice(bytemuck::cast_slice(&[value(position)]));
@@ -176,47 +171,50 @@ impl Assembler {
     }
 
     /// Collective.
-    pub(super) fn refresh_prescribed(&mut self) -> Result<()> {
-        if !self.is_prescribed_current {
-            self.prescribed = self.constraints.values(
-                &self.mesh,
-                &self.names,
-                self.whole.layout().fields(),
-                &self.parameters,
-            )?;
-            self.is_prescribed_current = true;
+    pub(super) fn refresh_offsets(&mut self) -> Result<()> {
+        if !self.are_offsets_current {
+            self.offsets = self.constraints.offsets(&self.context, &self.parameters)?;
+            self.are_offsets_current = true;
         }
         Ok(())
     }
 }
 
-/// Fails if a line's length is not that of its shadow on the x axis. Collective.
-fn check_along_x(mesh: &Mesh) -> Result<()> {
-    /// The two lengths differ by half the square of the slope, which is then rounding.
-    const STEEPEST: f64 = 1e-8;
-    let is_askew = |nodes: &[u32]| {
-        let [x0, y0, z0] = mesh.coordinates()[nodes[0] as usize];
-        nodes[1..].iter().any(|&node| {
-            let [x, y, z] = mesh.coordinates()[node as usize];
-            (y - y0).hypot(z - z0) > STEEPEST * (x - x0).abs()
-        })
-    };
-    let cells = mesh.blocks().iter().flat_map(|block| {
-        let nodes = block.connectivity().chunks(block.cell_type().node_count());
-        nodes.zip(block.ids())
-    });
-    let lowest = cells
-        .filter(|(nodes, _)| is_askew(nodes))
-        .map(|(_, &id)| id)
-        .min();
-    let fault = lowest.map(|cell| (cell, ModelError::NotAlongX { cell }.into()));
-    super::agree_by_id(mesh.comm(), fault)
+/// Every field at every node. Collective.
+fn whole_layout<const D: usize>(model: &Model<D>) -> Result<Layout> {
+    let mesh = model.mesh();
+    // The lowest rank that holds a node may do so only for a ghost cell.
+    let is_owned: Vec<_> = (0..mesh.node_ids().len())
+        .map(|node| node < mesh.owned_node_count())
+        .collect();
+    let mut builder = Layout::builder(mesh.comm(), mesh.node_ids()).owned(&is_owned);
+    for field in &model.names.fields {
+        builder = match field.is_global() {
+            true => builder.shared(1),
+            false => builder.field(field.components),
+        };
+    }
+    builder.build()
 }
 
-pub(super) fn place(constraints: &Constraints, values: &[f64], local: &mut [f64]) {
-    constraints
-        .unknowns
-        .iter()
-        .zip(values)
-        .for_each(|(&unknown, &value)| local[unknown as usize] = value);
+fn compile<const D: usize>(
+    model: &Model<D>,
+    whole: &Layout,
+    hosts_globals: bool,
+) -> Result<(Context, Vec<Term>, Memory)> {
+    let (names, mut history_len, mut terms) = (&model.names, 0, Vec::new());
+    let context = Context {
+        names: names.clone(),
+        layouts: whole.fields().into(),
+        stores: Store::all(names, &model.history_rules, hosts_globals, &mut history_len)?,
+        hosts_globals,
+    };
+    for law in &model.laws {
+        terms.extend(Term::all_of(law, &context)?);
+    }
+    for law in &model.plain_laws {
+        terms.extend(Term::all_of_plain(law, &context, &mut history_len)?);
+    }
+    let history = Memory::new(&model.history_rules, &context, history_len)?;
+    Ok((context, terms, history))
 }

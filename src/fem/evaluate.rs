@@ -1,156 +1,171 @@
 //! Running the terms' kernels on an assembler's local vectors.
 
 use super::Assembler;
-use super::kernel::{Job, Program, Task, Worker};
-use super::term::Term;
-use crate::Result;
+use super::history::Memory;
+use super::kernel::Pass;
+use super::term::{Code, Term, Worker};
 use crate::comm::Op;
-use crate::error::ModelError;
 use crate::plan::{ElementMap, Plan};
+use crate::{Error, Result};
 
-/// One of each term's programs, on the current unknowns.
-struct Pass<'a> {
-    epoch: u64,
-    terms: &'a [Term],
-    program: fn(&Term) -> &Program,
-    parameters: &'a [f64],
-    /// The unknowns, and the direction of a product.
-    sources: [&'a [f64]; 2],
-    source_count: usize,
+/// Which step the unknowns are the end of, and so which history the formulas start from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Step {
+    Trial,
+    #[cfg_attr(
+        not(feature = "petsc"),
+        expect(dead_code, reason = "only a solver keeps such a state")
+    )]
+    Accepted,
 }
 
-/// What a pass writes to.
-struct Tools<'a> {
+/// The rest of an assembler during a pass.
+pub(super) struct Tools<'a> {
+    pub terms: &'a [Term],
+    pub history: &'a Memory,
+    pub workers: &'a mut [Worker],
     map: &'a mut ElementMap,
-    workers: &'a mut [Worker],
     forces: &'a mut [f64],
-}
-
-impl Pass<'_> {
-    fn task(&self, term: usize) -> Task<'_> {
-        let (cells, program) = (
-            &self.terms[term].support.cells,
-            (self.program)(&self.terms[term]),
-        );
-        Task {
-            key: (self.epoch, term),
-            cells,
-            program,
-            parameters: self.parameters,
-            sources: &self.sources[..self.source_count],
-        }
-    }
 }
 
 impl Assembler {
     /// Collective.
-    pub(super) fn energy(&mut self) -> Result<f64> {
-        let (pass, Tools { map, workers, .. }) = self.pass(|term| &term.density, 1);
-        let own = map.sum(workers, |worker, batch| {
-            let mut sum = 0.0;
-            worker.run(
-                pass.task(batch.set()),
-                batch.elements(),
-                Job::Integrals(&mut |_, integrals| sum += integrals[0]),
-            );
-            sum
-        })?;
+    pub(super) fn energy(&mut self, step: Step) -> Result<f64> {
+        let own = self.with_pass(
+            step,
+            1,
+            |pass,
+             Tools {
+                 terms,
+                 map,
+                 workers,
+                 ..
+             }| {
+                map.sum(workers, |worker, batch| {
+                    terms[batch.set()].energy(worker, pass, batch.elements())
+                })
+            },
+        );
+        let own = self.share_panic(own)?;
         let energy = self.plan.comm().all_reduce_value(own, Op::Sum)?;
         if !energy.is_finite() {
-            let fault = self
-                .lowest_bad_cell()
-                .map(|cell| (cell, ModelError::BadCell { cell }.into()));
-            super::agree_by_id(self.plan.comm(), fault)?;
+            let cell = self.lowest_bad_cell(step);
+            super::agree_on_cell(self.plan.comm(), cell)?;
         }
         Ok(energy)
     }
 
     /// Leaves this rank's own contributions in `forces`. Collective.
-    pub(super) fn residual(&mut self, owned: &mut [f64]) -> Result<()> {
-        self.assemble_vector(|term| &term.residual, 1, owned)
+    pub(super) fn residual(&mut self, step: Step, owned: &mut [f64]) -> Result<()> {
+        self.assemble_vector(step, 1, owned)
     }
 
     /// Replaces this rank's contributions in `forces` by the sums over all ranks. Collective.
     pub(super) fn total_forces(&mut self) -> Result<()> {
-        let mut totals = vec![0.0; self.whole.owned_len()];
-        self.whole.reverse_add(&self.forces, &mut totals)?;
-        self.whole.scatter_forward(&totals, &mut self.forces)
+        super::sum_over_ranks(&self.whole, &mut self.forces)
     }
 
-    /// The Hessian times `direction`. Collective.
-    pub(super) fn product(&mut self, owned: &mut [f64]) -> Result<()> {
-        self.assemble_vector(|term| &term.product, 2, owned)
+    /// The Jacobian times `direction`. Collective.
+    pub(super) fn product(&mut self, step: Step, owned: &mut [f64]) -> Result<()> {
+        self.assemble_vector(step, 2, owned)
     }
 
     /// Collective.
-    pub(super) fn hessian(&mut self, values: &mut [f64]) -> Result<()> {
-        let (pass, Tools { map, workers, .. }) = self.pass(|term| &term.hessian, 1);
-        map.assemble_matrix(values, workers, |worker, batch, sink| {
-            worker.run(pass.task(batch.set()), batch.elements(), Job::Matrix(sink))
-        })
+    pub(super) fn hessian(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
+        let outcome = self.with_pass(
+            step,
+            1,
+            |pass,
+             Tools {
+                 terms,
+                 map,
+                 workers,
+                 ..
+             }| {
+                map.assemble_matrix(values, workers, |worker, batch, sink| {
+                    terms[batch.set()].matrix(worker, pass, batch.elements(), sink)
+                })
+            },
+        );
+        self.share_panic(outcome)
     }
 
     fn assemble_vector(
         &mut self,
-        program: fn(&Term) -> &Program,
+        step: Step,
         source_count: usize,
         owned: &mut [f64],
     ) -> Result<()> {
-        let (
-            pass,
-            Tools {
-                map,
-                workers,
-                forces,
+        let outcome = self.with_pass(
+            step,
+            source_count,
+            |pass,
+             Tools {
+                 terms,
+                 map,
+                 workers,
+                 forces,
+                 ..
+             }| {
+                map.assemble_vector(forces, owned, workers, |worker, batch, sink| {
+                    terms[batch.set()].vector(worker, pass, batch.elements(), sink)
+                })
             },
-        ) = self.pass(program, source_count);
-        map.assemble_vector(forces, owned, workers, |worker, batch, sink| {
-            worker.run(pass.task(batch.set()), batch.elements(), Job::Vector(sink))
-        })
+        );
+        self.share_panic(outcome)
     }
 
     /// The lowest input id among this rank's cells whose energy or flux is not finite.
-    pub(super) fn lowest_bad_cell(&mut self) -> Option<u64> {
-        let mesh = self.mesh.clone();
-        let (pass, Tools { workers, .. }) = self.pass(|term| &term.residual, 1);
-        let mut bad = Vec::new();
-        for (index, Term { support, .. }) in pass.terms.iter().enumerate() {
-            let mut note = |cell, integrals: &[f64]| {
-                if !integrals.iter().all(|integral| integral.is_finite()) {
-                    bad.push(mesh.blocks()[support.block].ids()[support.position(cell)]);
-                }
-            };
-            workers[0].run(pass.task(index), &support.all(), Job::Integrals(&mut note));
-        }
-        bad.into_iter().min()
+    pub(super) fn lowest_bad_cell(&mut self, step: Step) -> Option<u64> {
+        self.with_pass(step, 1, |pass, Tools { terms, workers, .. }| {
+            let search =
+                |term: &Term| Error::catch(0, || Ok(term.lowest_bad_cell(&mut workers[0], pass)));
+            terms
+                .iter()
+                .map(search)
+                .filter_map(Result::unwrap_or_default)
+                .min()
+        })
     }
 
-    fn pass(
+    /// Runs a job on the unknowns, and with a second source on the direction too.
+    pub(super) fn with_pass<T>(
         &mut self,
-        program: fn(&Term) -> &Program,
+        step: Step,
         source_count: usize,
-    ) -> (Pass<'_>, Tools<'_>) {
-        let pass = Pass {
-            epoch: self.begin_pass(),
-            terms: &self.terms,
-            program,
-            parameters: &self.parameters,
-            sources: [&self.unknowns, &self.direction],
-            source_count,
-        };
-        let tools = Tools {
-            map: &mut self.map,
-            workers: &mut self.workers,
-            forces: &mut self.forces,
-        };
-        (pass, tools)
-    }
-
-    /// Provides a worker for each thread, and returns a number that no earlier pass had.
-    pub(super) fn begin_pass(&mut self) -> u64 {
+        job: impl FnOnce(Pass<'_>, Tools<'_>) -> T,
+    ) -> T {
         self.workers
             .resize_with(rayon::current_num_threads(), Default::default);
         self.epoch += 1;
-        self.epoch
+        let [previous, updated] = self.history.around(step);
+        let pass = Pass {
+            epoch: self.epoch,
+            parameters: &self.parameters,
+            sources: &[&self.unknowns[..], &self.direction[..]][..source_count],
+            previous,
+            updated,
+        };
+        let tools = Tools {
+            terms: &self.terms,
+            history: &self.history,
+            workers: &mut self.workers,
+            map: &mut self.map,
+            forces: &mut self.forces,
+        };
+        job(pass, tools)
+    }
+
+    /// Only the caller's kernels can fail on one rank, so other models send nothing. Collective.
+    fn share_panic<T>(&self, outcome: Result<T>) -> Result<T> {
+        if self
+            .terms
+            .iter()
+            .any(|term| matches!(term.code, Code::Plain(_)))
+        {
+            self.plan.comm().agree(outcome)
+        } else {
+            outcome
+        }
     }
 }

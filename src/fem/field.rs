@@ -1,16 +1,15 @@
-//! Handles to a model's unknown fields.
+//! Handles to a model's unknowns and stored values.
 
-use std::ops::Range;
+use std::marker::PhantomData;
 
-use crate::Result;
-use crate::error::ModelError;
-use crate::expr::{Function, Scalar, Tensor, Vector};
+use super::Quantity;
+use crate::expr::{Scalar, Tensor, Vector};
 
-/// One unknown at each node, or one component of a [`VectorField`].
+/// One unknown at each node, one component of a [`VectorField`], or a
+/// [global](super::Model::global) unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ScalarField {
-    pub(super) model: u64,
-    pub(super) field: usize,
+    pub(super) field: Handle,
     pub(super) component: usize,
 }
 
@@ -26,6 +25,23 @@ impl<const K: usize> VectorField<K> {
             ..self.0
         }
     }
+}
+
+/// A quantity that is kept at quadrature points from one step to the next.
+/// [`Model::history`](super::Model::history) makes one.
+#[derive(Clone, Copy, Debug)]
+pub struct History<Q>(pub(super) Handle, pub(super) PhantomData<Q>);
+
+/// A quantity that each cell has its own value of, such as a modulus or a material frame.
+/// [`Model::per_cell`](super::Model::per_cell) makes one.
+#[derive(Clone, Copy, Debug)]
+pub struct PerCell<Q>(pub(super) Handle, pub(super) PhantomData<Q>);
+
+/// A place in one of a model's lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Handle {
+    pub model: u64,
+    pub index: usize,
 }
 
 /// A [`ScalarField`] or a [`VectorField`].
@@ -50,14 +66,14 @@ impl<const K: usize> Field for VectorField<K> {
     type Numbers = [f64; K];
 }
 
-/// A [`Scalar`], a [`Vector`] or a [`Tensor`].
-pub trait Quantity: sealed::Quantity {}
+/// A [`Field`], or a pair of these: `u`, `(u, t)` or `(u, (t, c))`.
+pub trait Fields: sealed::Fields {}
 
-impl Quantity for Scalar {}
-impl<const R: usize, const C: usize> Quantity for Tensor<R, C> {}
+impl<F: Field> Fields for F {}
+impl<A: Fields, B: Fields> Fields for (A, B) {}
 
 pub(super) mod sealed {
-    use super::{Scalar, ScalarField, Tensor, VectorField};
+    use super::{ScalarField, VectorField};
 
     pub trait Field {
         const WIDTH: usize;
@@ -78,119 +94,20 @@ pub(super) mod sealed {
         }
     }
 
-    /// Entries count row by row.
-    pub trait Quantity {
-        fn from_entries(entry: impl Fn(usize) -> Scalar) -> Self;
-        fn entries(&self) -> Vec<Scalar>;
+    pub trait Fields {
+        /// The first component and the width of each.
+        fn list(&self) -> Vec<(ScalarField, usize)>;
     }
 
-    impl Quantity for Scalar {
-        fn from_entries(entry: impl Fn(usize) -> Scalar) -> Self {
-            entry(0)
-        }
-
-        fn entries(&self) -> Vec<Scalar> {
-            vec![*self]
+    impl<F: Field> Fields for F {
+        fn list(&self) -> Vec<(ScalarField, usize)> {
+            vec![(self.first(), F::WIDTH)]
         }
     }
 
-    impl<const R: usize, const C: usize> Quantity for Tensor<R, C> {
-        fn from_entries(entry: impl Fn(usize) -> Scalar) -> Self {
-            Self::from_fn(|row, column| entry(row * C + column))
-        }
-
-        fn entries(&self) -> Vec<Scalar> {
-            (0..R * C)
-                .map(|entry| self[(entry / C, entry % C)])
-                .collect()
+    impl<A: Fields, B: Fields> Fields for (A, B) {
+        fn list(&self) -> Vec<(ScalarField, usize)> {
+            [self.0.list(), self.1.list()].concat()
         }
     }
-}
-
-/// A model's fields and parameters, against which handles are checked.
-#[derive(Clone, Debug)]
-pub(super) struct Names {
-    pub model: u64,
-    pub dim: usize,
-    /// Whether the cells have fewer dimensions than `dim`.
-    pub is_embedded: bool,
-    pub fields: Vec<FieldInfo>,
-    pub parameters: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct FieldInfo {
-    pub name: String,
-    /// Its components, among those of all fields.
-    pub channels: Range<usize>,
-}
-
-/// Some components of one field.
-#[derive(Clone, Debug)]
-pub(super) struct Selection {
-    pub field: usize,
-    pub components: Range<usize>,
-}
-
-impl Names {
-    pub fn add_field(&mut self, name: &str, components: usize) -> ScalarField {
-        let first = self.channel_count();
-        self.fields.push(FieldInfo {
-            name: name.into(),
-            channels: first..first + components,
-        });
-        ScalarField {
-            model: self.model,
-            field: self.fields.len() - 1,
-            component: 0,
-        }
-    }
-
-    pub fn channel_count(&self) -> usize {
-        self.fields.last().map_or(0, |field| field.channels.end)
-    }
-
-    pub fn select<F: Field>(&self, field: F) -> Result<Selection> {
-        let ScalarField {
-            model,
-            field,
-            component,
-        } = field.first();
-        let info = self
-            .fields
-            .get(field)
-            .filter(|_| model == self.model)
-            .ok_or(ModelError::ForeignHandle)?;
-        if component.saturating_add(F::WIDTH) > info.channels.len() {
-            return Err(ModelError::NoSuchComponent {
-                field: info.name.clone(),
-                component,
-            }
-            .into());
-        }
-        Ok(Selection {
-            field,
-            components: component..component + F::WIDTH,
-        })
-    }
-
-    /// The point input that is a channel's value. Its gradient follows it. Before all channels come
-    /// the position and, on embedded cells, the tangent projector.
-    pub fn input(&self, channel: usize) -> usize {
-        let projector = usize::from(self.is_embedded) * self.dim * self.dim;
-        self.dim + projector + channel * (1 + self.dim)
-    }
-
-    pub fn uses_projector(&self, function: &Function) -> bool {
-        (self.dim..self.input(0)).any(|input| function.uses_input(input))
-    }
-
-    pub fn input_count(&self) -> usize {
-        self.input(self.channel_count())
-    }
-}
-
-/// The point input that is an entry of the tangent projector. Mirrored entries share one.
-pub(super) fn projector_input(dim: usize, row: usize, column: usize) -> usize {
-    dim + row.min(column) * dim + row.max(column)
 }

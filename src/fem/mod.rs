@@ -1,6 +1,6 @@
 //! Finite elements from an energy.
 //!
-//! A [`Model`] lists fields, energies and constraints on a mesh. An [`Assembler`] made from it
+//! A [`Model`] lists fields, terms and constraints on a mesh. An [`Assembler`] made from it
 //! gives the energy, its gradient (the residual), its Hessian and Hessian-vector products, with or
 //! without PETSc.
 //!
@@ -14,7 +14,7 @@
 //! let mesh = Mesh::distribute(&Comm::serial(), square, Partition::default())?;
 //! let mut model = Model::<2>::new(&mesh)?;
 //! let heat = model.scalar_field("temperature");
-//! model.energy(Region::All, |p| 0.5 * p.grad(heat).norm_squared())?;
+//! model.energy(Region::ALL, |p| 0.5 * p.grad(heat).norm_squared())?;
 //!
 //! let mut assembler = Assembler::new(&model, PlanKind::Exchange)?;
 //! let mut x = vec![0.0; assembler.plan().owned_len()];
@@ -23,32 +23,51 @@
 //! # Ok::<(), halofem::Error>(())
 //! ```
 
+mod admission;
 mod assembler;
 mod constraints;
+mod derivatives;
 mod evaluate;
 mod field;
+mod formula;
+mod history;
+mod jacobian_check;
 mod kernel;
 mod model;
-mod output;
+mod names;
 mod parameter;
+mod piece;
+mod plain;
 mod point;
 mod quadrature;
+mod quantity;
+mod region;
+mod results;
 mod state;
 #[cfg(feature = "petsc")]
 mod stepping;
+mod support;
+#[cfg(feature = "petsc")]
+mod tables;
 mod term;
 
 pub use assembler::Assembler;
-pub use field::{Field, Quantity, ScalarField, VectorField};
-pub use model::{Model, Region};
+pub use field::{Field, Fields, History, PerCell, ScalarField, VectorField};
+pub use jacobian_check::JacobianCheck;
+pub use model::{Expression, Model};
 pub use parameter::{Amount, Parameter, Prescribed};
+pub use plain::{ElementKernel, ElementState};
 pub use point::Point;
+pub use quantity::{Constant, Quantity};
+pub use region::Region;
 pub use state::State;
 
 #[cfg(feature = "petsc")]
-pub(crate) use stepping::Snapshot;
+pub(crate) use {stepping::Snapshot, tables::Table};
 
 use crate::comm::{Comm, Op};
+use crate::error::ModelError;
+use crate::plan::{ExchangePlan, Plan};
 use crate::{Error, Result};
 
 /// Fails on all ranks with the fault of the lowest input id, so that the message does not depend
@@ -60,4 +79,27 @@ fn agree_by_id(comm: &Comm, fault: Option<(u64, Error)>) -> Result<()> {
             .filter(|(id, _)| *id == lowest)
             .map_or(Ok(()), |(_, error)| Err(error)),
     )
+}
+
+/// Fails with the lowest of the ranks' cells that are not finite. Collective.
+fn agree_on_cell(comm: &Comm, cell: Option<u64>) -> Result<()> {
+    agree_by_id(
+        comm,
+        cell.map(|cell| (cell, ModelError::BadCell { cell }.into())),
+    )
+}
+
+/// Gives every copy of a local vector's entries the sum of all. Collective.
+fn sum_over_ranks(plan: &ExchangePlan, local: &mut [f64]) -> Result<()> {
+    let mut totals = vec![0.0; plan.owned_len()];
+    plan.reverse_add(local, &mut totals)?;
+    plan.scatter_forward(&totals, local)
+}
+
+/// One step of SplitMix64. Checkpoints depend on it.
+fn scramble(key: u64) -> u64 {
+    let mut bits = key.wrapping_add(0x9E37_79B9_7F4A_7C15);
+    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    bits ^ bits >> 31
 }

@@ -2,31 +2,15 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::field::{Field, Names, ScalarField, VectorField};
+use super::field::{Field, Handle, ScalarField, VectorField};
 use super::point::Point;
-use crate::Result;
-use crate::error::ModelError;
 use crate::expr::Scalar;
 
 /// A load factor, a time or a material constant. It starts at 0.
 ///
 /// Inside a formula, read it with [`Point::parameter`]. Outside, `-0.5 * t` is an [`Amount`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Parameter {
-    pub(super) model: u64,
-    pub(super) index: usize,
-}
-
-impl Names {
-    pub fn parameter(&self, parameter: Parameter) -> Result<usize> {
-        let is_ours = parameter.model == self.model && parameter.index < self.parameters.len();
-        if is_ours {
-            Ok(parameter.index)
-        } else {
-            Err(ModelError::ForeignHandle.into())
-        }
-    }
-}
+pub struct Parameter(pub(super) Handle);
 
 /// A number plus multiples of parameters, such as `0.1 - 0.5 * t`.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,84 +1,223 @@
 //! What a formula can see at one point.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 
-use super::Parameter;
-use super::field::sealed::Quantity;
-use super::field::{Field, Names, projector_input};
+use super::formula::{Formula, Source};
+use super::names::Names;
+use super::quantity::sealed::Quantity as Entries;
+use super::region::Place;
+use super::{Amount, Field, History, Parameter, PerCell, Quantity, Region, VectorField};
+use crate::error::ModelError;
 use crate::expr::{Function, Scalar, Tensor, Vector};
 use crate::{Error, Result};
 
-/// A point of the body, as the closures of a [`Model`](super::Model) see it.
+/// A point of a region, as the closures of a [`Model`](super::Model) see it.
 ///
 /// A closure runs once, on symbols, and stands for all points.
 pub struct Point<'a, const D: usize> {
     names: &'a Names,
-    /// The first bad handle. It is reported when the closure returns.
+    place: &'a Place,
+    /// Of the region.
+    dim: usize,
+    sources: RefCell<Vec<(Source, Range<usize>)>>,
+    integrands: RefCell<Vec<Scalar>>,
+    /// The first misuse. It is reported when the closure returns.
     fault: OnceCell<Error>,
 }
 
-impl<'a, const D: usize> Point<'a, D> {
+impl<const D: usize> Point<'_, D> {
     pub(super) fn trace(
-        names: &'a Names,
-        formula: impl FnOnce(&Self) -> Vec<Scalar>,
-    ) -> Result<Function> {
-        let point = Self {
+        names: &Names,
+        region: Region,
+        formula: impl FnOnce(&Point<'_, D>) -> Vec<Scalar>,
+    ) -> Result<Formula> {
+        let point = Point {
             names,
+            place: &region.place,
+            dim: region.place.checked_dim(&names.mesh)?,
+            sources: RefCell::default(),
+            integrands: RefCell::default(),
             fault: OnceCell::new(),
         };
-        let function = Function::trace(|| formula(&point));
-        point.fault.into_inner().map_or(function, Err)
+        let function = Function::trace(|| [formula(&point), point.integrands.take()].concat());
+        let input_count = point.input_count();
+        let function = point.fault.into_inner().map_or(function, Err)?;
+        let mut sources = point.sources.into_inner();
+        sources.retain(|(source, inputs)| {
+            *source == Source::Mean || inputs.clone().any(|input| function.uses_input(input))
+        });
+        let formula = Formula {
+            region,
+            function,
+            sources,
+            input_count,
+        };
+        formula.quadrature(names)?.check()?;
+        Ok(formula)
     }
 
     /// The position in the mesh, before any deformation.
     pub fn position(&self) -> Vector<D> {
-        Quantity::from_entries(Scalar::input)
+        self.require(*self.place != Place::Global, "the position");
+        Entries::from_entries(Scalar::input)
     }
 
-    /// The orthogonal projector onto the cell's tangent space, before any deformation: `t ⊗ t` on a
-    /// curve, `I - n ⊗ n` on a surface, and `I` where the cells fill the space.
+    /// The orthogonal projector onto the region's tangent space, before any deformation: `t ⊗ t` on
+    /// a curve, `I - n ⊗ n` on a surface, and `I` where the cells fill the space.
     ///
     /// It is the [gradient](Self::grad) of the position, so adding that of a displacement gives the
     /// deformation gradient of a bar, a membrane or a solid.
     pub fn tangent_projector(&self) -> Tensor<D> {
-        if self.names.is_embedded {
-            Tensor::from_fn(|row, column| Scalar::input(projector_input(D, row, column)))
-        } else {
-            Tensor::identity()
+        if self.dim == D {
+            return Tensor::identity();
         }
+        let first = self.inputs(Source::Projector, D * D);
+        Tensor::from_fn(|row, column| Scalar::input(first + row.min(column) * D + row.max(column)))
+    }
+
+    /// The unit normal of a facet or a shell before any deformation. On the boundary it points
+    /// outwards, and elsewhere it follows the winding of the nodes.
+    pub fn normal(&self) -> Vector<D> {
+        self.require(self.dim > 0 && self.dim + 1 == D, "a normal");
+        self.read(Source::Normal)
     }
 
     /// A field's value.
     pub fn value<F: Field>(&self, field: F) -> F::Value {
-        let first = self.first_channel(field);
-        Quantity::from_entries(|component| Scalar::input(self.names.input(first + component)))
+        let (first, _) = self.field_inputs(field);
+        Entries::from_entries(|component| Scalar::input(first + component * (1 + D)))
     }
 
-    /// A field's gradient with respect to the [position](Self::position). On a curve or a surface it
-    /// is the tangential gradient, which vanishes across the cell.
+    /// A field's gradient with respect to the [position](Self::position). On a facet, a curve or a
+    /// surface it is the tangential gradient, which vanishes across it.
     pub fn grad<F: Field>(&self, field: F) -> F::Gradient<D> {
-        let first = self.first_channel(field);
-        Quantity::from_entries(|entry| {
-            Scalar::input(self.names.input(first + entry / D) + 1 + entry % D)
-        })
+        let (first, is_global) = self.field_inputs(field);
+        self.require(!is_global, "the gradient of a global unknown");
+        self.require(self.dim > 0, "a gradient");
+        Entries::from_entries(|entry| Scalar::input(first + entry / D * (1 + D) + 1 + entry % D))
+    }
+
+    /// A displacement's gradient in three dimensions. It is padded with zeros, which is plane
+    /// strain, but an [axisymmetric](super::Model::axisymmetric) one has the hoop strain last.
+    pub fn grad_3d(&self, displacement: VectorField<D>) -> Tensor<3> {
+        let own = self.grad(displacement);
+        let mut padded = Tensor::from_fn(|i, j| {
+            if i.max(j) < D {
+                own[(i, j)]
+            } else {
+                0.0.into()
+            }
+        });
+        if self.names.is_axisymmetric {
+            let radius = self.position()[0];
+            let hoop = self.value(displacement)[0] / radius;
+            padded[(2, 2)] = radius.greater_than(0.0).select(hoop, own[(0, 0)]);
+        }
+        padded
     }
 
     /// A parameter's value.
     pub fn parameter(&self, parameter: Parameter) -> Scalar {
-        Scalar::parameter(self.or_note(self.names.parameter(parameter)))
+        self.or_note(self.names.parameter(parameter))
+            .map_or(0.0.into(), Scalar::parameter)
     }
 
-    fn first_channel(&self, field: impl Field) -> usize {
-        let selection = self.names.select(field);
-        self.or_note(selection.map(|selection| {
-            self.names.fields[selection.field].channels.start + selection.components.start
-        }))
+    /// The value of a number, a [`Parameter`] or an [`Amount`].
+    pub fn amount(&self, amount: impl Into<Amount>) -> Scalar {
+        amount.into().trace(self)
     }
 
-    fn or_note(&self, index: Result<usize>) -> usize {
-        index.unwrap_or_else(|error| {
-            self.fault.get_or_init(|| error);
-            0
-        })
+    /// This cell's value.
+    pub fn cell<Q: Quantity>(&self, values: PerCell<Q>) -> Q {
+        let is_cell = self.dim == self.names.mesh.dim() && *self.place != Place::Global;
+        self.require(is_cell, "a value per cell");
+        let index = self.or_note(self.names.index(values.0, self.names.cell_arrays.len()));
+        self.read(Source::CellArray(index.unwrap_or(0)))
+    }
+
+    /// A history's value at the start of the step.
+    pub fn previous<Q: Quantity>(&self, history: History<Q>) -> Q {
+        self.read(Source::Previous(self.history_index(history)))
+    }
+
+    /// A history's value at the end of the step. Only results may use it.
+    pub fn updated<Q: Quantity>(&self, history: History<Q>) -> Q {
+        self.read(Source::Updated(self.history_index(history)))
+    }
+
+    /// The mean of a quantity over this cell, which is differentiated like anything else. Using the
+    /// mean change of volume in place of the local one cures volumetric locking.
+    pub fn cell_mean(&self, quantity: Scalar) -> Scalar {
+        self.integrands.borrow_mut().push(quantity);
+        Scalar::input(self.add_inputs(Source::Mean, 1))
+    }
+
+    /// Whether the model is [axisymmetric](super::Model::axisymmetric).
+    pub fn is_axisymmetric(&self) -> bool {
+        self.names.is_axisymmetric
+    }
+
+    fn history_index<Q>(&self, history: History<Q>) -> usize {
+        let index = self.or_note(self.names.index(history.0, self.names.histories.len()));
+        index.unwrap_or(0)
+    }
+
+    /// The input of the first selected component's value, and whether the field is global.
+    fn field_inputs(&self, field: impl Field) -> (usize, bool) {
+        let Some(selection) = self.or_note(self.names.select(field)) else {
+            return (0, false);
+        };
+        let info = &self.names.fields[selection.field];
+        if *self.place == Place::Global {
+            self.or_note(self.names.expect_global(selection.field, true));
+        }
+        let first = self.inputs(Source::Field(selection.field), info.components * (1 + D));
+        (
+            first + selection.components.start * (1 + D),
+            info.is_global(),
+        )
+    }
+
+    fn read<Q: Quantity>(&self, source: Source) -> Q {
+        let first = self.inputs(source, Q::LEN);
+        Q::from_entries(|entry| Scalar::input(first + entry))
+    }
+
+    /// The first of a source's inputs.
+    fn inputs(&self, source: Source, count: usize) -> usize {
+        let known = (self.sources.borrow().iter())
+            .find_map(|(other, inputs)| (*other == source).then_some(inputs.start));
+        known.unwrap_or_else(|| self.add_inputs(source, count))
+    }
+
+    fn add_inputs(&self, source: Source, count: usize) -> usize {
+        let first = self.input_count();
+        self.sources
+            .borrow_mut()
+            .push((source, first..first + count));
+        first
+    }
+
+    fn input_count(&self) -> usize {
+        self.sources
+            .borrow()
+            .last()
+            .map_or(D, |(_, inputs)| inputs.end)
+    }
+
+    fn require(&self, exists: bool, what: &str) {
+        if !exists {
+            self.fault.get_or_init(|| {
+                let (what, region) = (what.into(), self.place.to_string());
+                ModelError::Undefined { what, region }.into()
+            });
+        }
+    }
+
+    fn or_note<T>(&self, result: Result<T>) -> Option<T> {
+        result
+            .map_err(|error| self.fault.get_or_init(|| error))
+            .ok()
     }
 }

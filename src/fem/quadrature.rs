@@ -1,12 +1,22 @@
-//! The default quadrature rules, and the shape functions at their points.
+//! Quadrature rules, and the shape functions at their points.
 
+use nalgebra::DMatrix;
+
+use super::region::Quadrature;
 use crate::Result;
 use crate::error::ModelError;
 use crate::mesh::CellType;
 
+const HIGHEST_DEGREE: usize = 15;
+
+/// Reference points, each with its weight.
+type Points = Vec<([f64; 3], f64)>;
+
 #[derive(Debug)]
 pub(super) struct Rule {
     pub cell_type: CellType,
+    pub points: Vec<[f64; 3]>,
+    /// All are positive.
     pub weights: Vec<f64>,
     /// By point, then node.
     pub values: Vec<f64>,
@@ -14,47 +24,88 @@ pub(super) struct Rule {
     pub gradients: Vec<f64>,
 }
 
-impl Rule {
-    pub fn new(cell_type: CellType) -> Result<Self> {
-        use CellType::*;
-        let dim = cell_type.dim();
-        let two_points = [-1.0, 1.0].map(|sign| (sign / 3.0_f64.sqrt(), 1.0));
-        let points = match cell_type {
-            Tri3 => vec![([1.0 / 3.0, 1.0 / 3.0, 0.0], 0.5)],
-            Tet4 => vec![([0.25; 3], 1.0 / 6.0)],
-            Tri6 => near_each_corner(dim, 1.0 / 6.0, 1.0 / 6.0),
-            Tet10 => near_each_corner(dim, (5.0 - 5.0_f64.sqrt()) / 20.0, 1.0 / 24.0),
-            Wedge6 => extrude(near_each_corner(2, 1.0 / 6.0, 1.0 / 6.0), 2, &two_points),
-            Line2 | Quad4 | Hex8 => product(dim, &two_points),
-            Line3 | Quad8 | Quad9 | Hex20 | Hex27 => product(
-                dim,
-                &[
-                    (-0.6_f64.sqrt(), 5.0 / 9.0),
-                    (0.0, 8.0 / 9.0),
-                    (0.6_f64.sqrt(), 5.0 / 9.0),
-                ],
-            ),
-            Point1 => return Err(ModelError::UnsupportedCell(cell_type.to_string()).into()),
-        };
-        let gradients = points
-            .iter()
-            .flat_map(|&(xi, _)| cell_type.shape_gradients(xi));
-        Ok(Self {
-            cell_type,
-            weights: points.iter().map(|&(_, weight)| weight).collect(),
-            values: points
-                .iter()
-                .flat_map(|&(xi, _)| cell_type.shape_values(xi))
-                .collect(),
-            gradients: gradients
-                .flat_map(|gradient| gradient.into_iter().take(dim))
-                .collect(),
-        })
+impl Quadrature {
+    pub fn check(self) -> Result<()> {
+        match self {
+            Self::Degree(degree) if degree > HIGHEST_DEGREE => Err(ModelError::invalid(format!(
+                "quadrature of degree {degree} was asked for, but the highest is {HIGHEST_DEGREE}"
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 
+impl Rule {
+    /// Checkpoints hold history in the order of these points, so a rule must never change.
+    pub fn new(cell_type: CellType, quadrature: Quadrature) -> Self {
+        let order = cell_type.order();
+        let is_simplex = cell_type.simplex_dim() == cell_type.dim();
+        let points = match quadrature {
+            Quadrature::Stiffness if is_simplex => gauss(cell_type, 2 * order - 2),
+            Quadrature::Stiffness | Quadrature::Mass => gauss(cell_type, 2 * order),
+            Quadrature::Degree(degree) => gauss(cell_type, degree),
+            Quadrature::Nodes => lumped(cell_type),
+        };
+        Self::with_weights(cell_type, &points)
+    }
+
+    /// For evaluating at some reference points, and not for integrating.
+    pub fn at(cell_type: CellType, points: &[[f64; 3]]) -> Self {
+        let points: Points = points.iter().map(|&xi| (xi, 1.0)).collect();
+        Self::with_weights(cell_type, &points)
+    }
+
+    fn with_weights(cell_type: CellType, points: &Points) -> Self {
+        let (points, weights): (Vec<_>, _) = points.iter().copied().unzip();
+        let gradients = points.iter().flat_map(|&xi| cell_type.shape_gradients(xi));
+        Self {
+            cell_type,
+            weights,
+            values: points
+                .iter()
+                .flat_map(|&xi| cell_type.shape_values(xi))
+                .collect(),
+            gradients: gradients
+                .flat_map(|gradient| gradient.into_iter().take(cell_type.dim()))
+                .collect(),
+            points,
+        }
+    }
+
+    /// Takes values at these points to values at others, through the richest of the cell's own
+    /// shape functions, its linear ones and a constant that the points can determine.
+    pub fn extrapolation(&self, targets: &[[f64; 3]]) -> DMatrix<f64> {
+        let basis = [self.cell_type, self.cell_type.linear()]
+            .into_iter()
+            .find(|basis| basis.node_count() <= self.points.len())
+            .unwrap_or(CellType::Point1);
+        let table = |points: &[[f64; 3]]| {
+            let values = points.iter().flat_map(|&xi| basis.shape_values(xi));
+            DMatrix::from_row_iterator(points.len(), basis.node_count(), values)
+        };
+        let roots = nalgebra::DVector::from_column_slice(&self.weights).map(f64::sqrt);
+        let roots = DMatrix::from_diagonal(&roots);
+        let fit = (&roots * table(&self.points)).pseudo_inverse(1e-10);
+        table(targets) * fit.expect("the threshold is positive") * roots
+    }
+}
+
+fn gauss(cell_type: CellType, degree: usize) -> Points {
+    let (simplex_dim, count) = (cell_type.simplex_dim(), degree / 2 + 1);
+    let simplex = match (simplex_dim, degree) {
+        (0, _) => vec![([0.0; 3], 1.0)],
+        (2, 2) => near_each_corner(2, 1.0 / 6.0, 1.0 / 6.0),
+        (3, 2) => near_each_corner(3, (5.0 - 5.0_f64.sqrt()) / 20.0, 1.0 / 24.0),
+        _ => collapsed(simplex_dim, count),
+    };
+    let line = gauss_jacobi(count, 0);
+    (simplex_dim..cell_type.dim()).fold(simplex, |points, axis| {
+        extend(points, &line, |xi, coordinate| xi[axis] = coordinate)
+    })
+}
+
 /// The points of a simplex whose barycentric coordinates are all `small` but one.
-fn near_each_corner(dim: usize, small: f64, weight: f64) -> Vec<([f64; 3], f64)> {
+fn near_each_corner(dim: usize, small: f64, weight: f64) -> Points {
     let coordinate = |corner: usize, axis: usize| match axis {
         _ if axis >= dim => 0.0,
         _ if axis == corner => 1.0 - dim as f64 * small,
@@ -65,19 +116,73 @@ fn near_each_corner(dim: usize, small: f64, weight: f64) -> Vec<([f64; 3], f64)>
         .collect()
 }
 
-fn product(dim: usize, line: &[(f64, f64)]) -> Vec<([f64; 3], f64)> {
-    (0..dim).fold(vec![([0.0; 3], 1.0)], |points, axis| {
-        extrude(points, axis, line)
+/// A simplex as a cone over one of a dimension less.
+fn collapsed(dim: usize, count: usize) -> Points {
+    (0..dim).fold(vec![([0.0; 3], 1.0)], |base, axis| {
+        let to_unit =
+            |(x, weight): (f64, f64)| ((1.0 + x) / 2.0, weight / 2.0_f64.powi(axis as i32 + 1));
+        let line: Vec<_> = gauss_jacobi(count, axis).into_iter().map(to_unit).collect();
+        extend(base, &line, |xi, height| {
+            *xi = xi.map(|x| x * (1.0 - height));
+            xi[axis] = height;
+        })
     })
 }
 
-/// Repeats the points at each of a line's along another axis.
-fn extrude(points: Vec<([f64; 3], f64)>, axis: usize, line: &[(f64, f64)]) -> Vec<([f64; 3], f64)> {
-    let along = |(mut xi, weight): ([f64; 3], f64)| {
-        line.iter().map(move |&(coordinate, factor)| {
-            xi[axis] = coordinate;
-            (xi, weight * factor)
-        })
+/// Repeats the points at each of a line's.
+fn extend(points: Points, line: &[(f64, f64)], place: impl Fn(&mut [f64; 3], f64)) -> Points {
+    let pairs = points
+        .iter()
+        .flat_map(|point| line.iter().map(move |along| (*point, *along)));
+    let combine = |((mut xi, weight), (coordinate, factor)): (([f64; 3], f64), (f64, f64))| {
+        place(&mut xi, coordinate);
+        (xi, weight * factor)
     };
-    points.into_iter().flat_map(along).collect()
+    pairs.map(combine).collect()
+}
+
+/// The ascending Gauss points of the weight `(1 - x)^power` on [-1, 1], which are the eigenvalues of
+/// the recurrence of its orthogonal polynomials.
+fn gauss_jacobi(count: usize, power: usize) -> Vec<(f64, f64)> {
+    let a = power as f64;
+    let recurrence = DMatrix::from_fn(count, count, |i, j| {
+        let (k, s) = (i.max(j) as f64, 2.0 * i.max(j) as f64 + a);
+        match i.abs_diff(j) {
+            0 if power > 0 => -a * a / (s * (s + 2.0)),
+            1 => 2.0 * k * (k + a) / (s * (s * s - 1.0).sqrt()),
+            _ => 0.0,
+        }
+    });
+    let (eigen, total) = (
+        recurrence.symmetric_eigen(),
+        2.0_f64.powf(a + 1.0) / (a + 1.0),
+    );
+    let mut line: Vec<_> = (0..count)
+        .map(|i| {
+            (
+                eigen.eigenvalues[i],
+                total * eigen.eigenvectors[(0, i)].powi(2),
+            )
+        })
+        .collect();
+    line.sort_by(|left, right| left.0.total_cmp(&right.0));
+    line
+}
+
+fn lumped(cell_type: CellType) -> Points {
+    let (exact, nodes) = (
+        Rule::new(cell_type, Quadrature::Mass),
+        cell_type.reference_nodes(),
+    );
+    let diagonal = |node: usize| -> f64 {
+        let values = exact.values.iter().skip(node).step_by(nodes.len());
+        values
+            .zip(&exact.weights)
+            .map(|(value, weight)| value * value * weight)
+            .sum()
+    };
+    let scale = exact.weights.iter().sum::<f64>() / (0..nodes.len()).map(diagonal).sum::<f64>();
+    (nodes.iter().enumerate())
+        .map(|(node, &xi)| (xi, scale * diagonal(node)))
+        .collect()
 }

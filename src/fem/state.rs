@@ -1,9 +1,10 @@
 //! The energy and its derivatives for given unknowns.
 
 use std::cell::RefCell;
-use std::path::Path;
 
-use super::{Assembler, Field};
+use super::evaluate::Step;
+use super::region::Place;
+use super::{Assembler, Field, Parameter, Region, ScalarField};
 use crate::Result;
 use crate::plan::Plan;
 
@@ -12,34 +13,38 @@ use crate::plan::Plan;
 /// Nothing is remembered from one call to the next.
 #[derive(Debug)]
 pub struct State<'a> {
-    /// Calls change only its scratch space, and run no code of the caller's meanwhile.
+    /// Calls change only its scratch space.
     pub(super) assembler: RefCell<&'a mut Assembler>,
+    pub(super) step: Step,
 }
 
 impl<'a> State<'a> {
-    pub(super) fn new(assembler: &'a mut Assembler) -> Self {
+    pub(super) fn new(assembler: &'a mut Assembler, step: Step) -> Self {
         Self {
             assembler: RefCell::new(assembler),
+            step,
         }
     }
 
-    /// The energy on all ranks. It is an error, which names a cell, if it is not finite. Collective.
+    /// The energy on all ranks, of the terms that have one. It is an error, which names a cell, if it
+    /// is not finite. Collective.
     pub fn energy(&self) -> Result<f64> {
-        self.assembler.borrow_mut().energy()
+        self.assembler.borrow_mut().energy(self.step)
     }
 
-    /// Sets an owned vector to the energy's gradient. A cell whose energy is not finite makes its
-    /// entries NaN. Collective.
+    /// Sets an owned vector to the residual: the energy's gradient, plus the forces of the terms that
+    /// have none. A cell whose energy is not finite makes its entries NaN. Collective.
     pub fn residual(&self, residual: &mut [f64]) -> Result<()> {
-        self.assembler.borrow_mut().residual(residual)
+        self.assembler.borrow_mut().residual(self.step, residual)
     }
 
-    /// Sets the matrix values of the assembler's plan to the energy's Hessian. Collective.
+    /// Sets the matrix values of the assembler's plan to the residual's Jacobian, which is the
+    /// Hessian of an energy. Collective.
     pub fn hessian(&self, values: &mut [f64]) -> Result<()> {
-        self.assembler.borrow_mut().hessian(values)
+        self.assembler.borrow_mut().hessian(self.step, values)
     }
 
-    /// Sets an owned vector to the Hessian times another, without a matrix. Collective.
+    /// Sets an owned vector to that matrix times another, without forming it. Collective.
     pub fn hessian_product(&self, direction: &[f64], product: &mut [f64]) -> Result<()> {
         let assembler = &mut **self.assembler.borrow_mut();
         let scattered = assembler
@@ -48,29 +53,29 @@ impl<'a> State<'a> {
         if scattered.is_err() {
             assembler.direction.fill(f64::NAN);
         }
-        scattered.and(assembler.product(product))
+        scattered.and(assembler.product(self.step, product))
     }
 
-    /// The energy's gradient, summed over the nodes of a group. At a solution, this is the force
-    /// that the constraints there apply to the body. Collective.
-    pub fn reaction<F: Field>(&self, field: F, group: &str) -> Result<F::Numbers> {
+    /// The residual, summed over the nodes of a region. At a solution, this is the force that the
+    /// constraints there apply to the body. A global unknown takes [`Region::GLOBAL`]. Collective.
+    pub fn reaction<F: Field>(&self, field: F, region: impl Into<Region>) -> Result<F::Numbers> {
         let assembler = &mut **self.assembler.borrow_mut();
-        let selection = assembler.names.select(field)?;
-        assembler.residual(&mut vec![0.0; assembler.plan.owned_len()])?;
+        let (names, place) = (&assembler.context.names, region.into().place);
+        let selection = names.select(field)?;
+        names.expect_global(selection.field, place == Place::Global)?;
+        let is_inside = match place {
+            Place::Global => vec![true],
+            _ => place.node_flags(&names.mesh)?,
+        };
+        assembler.residual(self.step, &mut vec![0.0; assembler.plan.owned_len()])?;
         assembler.total_forces()?;
-        let Assembler {
-            mesh,
-            whole,
-            forces,
-            ..
-        } = assembler;
-        let (nodes, layout) = (mesh.group(group)?.nodes(), whole.layout());
+        let Assembler { whole, forces, .. } = assembler;
+        let layout = whole.layout();
         let own: Vec<f64> = (selection.components)
             .map(|component| {
-                let unknowns = nodes
-                    .iter()
-                    .map(|&node| layout.fields()[selection.field].index(node, component));
-                unknowns
+                let nodes = (0..).zip(&is_inside).filter(|(_, is_inside)| **is_inside);
+                nodes
+                    .map(|(node, _)| layout.fields()[selection.field].index(node, component))
                     .filter(|&unknown| layout.is_owned(unknown))
                     .map(|unknown| forces[unknown as usize])
                     .sum()
@@ -87,19 +92,30 @@ impl<'a> State<'a> {
     /// A field's value at each of this rank's nodes, in the order of
     /// [`Mesh::coordinates`](crate::mesh::Mesh::coordinates).
     pub fn values<F: Field>(&self, field: F) -> Result<Vec<F::Numbers>> {
-        let assembler = self.assembler.borrow();
-        let selection = assembler.names.select(field)?;
-        let layout = assembler.whole.layout().fields()[selection.field];
-        let nodes = assembler.unknowns[layout.range()].chunks_exact(layout.components());
+        let Assembler {
+            context, unknowns, ..
+        } = &**self.assembler.borrow();
+        let selection = context.names.select(field)?;
+        context.names.expect_global(selection.field, false)?;
+        let layout = context.layouts[selection.field];
+        let nodes = unknowns[layout.range()].chunks_exact(layout.components());
         Ok(nodes
             .map(|node| bytemuck::cast_slice(&node[selection.components.clone()])[0])
             .collect())
     }
 
-    /// Writes the mesh, every field, every [output](super::Model::output) and each cell's rank to a
-    /// `.vtu` or `.pvtu` file, which appears whole or not at all. Collective.
-    pub fn write_vtu(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        self.assembler.borrow_mut().write_vtu(path)
+    /// A [global](super::Model::global) unknown's value.
+    pub fn global(&self, unknown: ScalarField) -> Result<f64> {
+        let Assembler {
+            context, unknowns, ..
+        } = &**self.assembler.borrow();
+        let field = context.names.select(unknown)?.field;
+        context.names.expect_global(field, true)?;
+        Ok(unknowns[context.layouts[field].range().start])
+    }
+
+    /// A parameter's value.
+    pub fn parameter(&self, parameter: Parameter) -> Result<f64> {
+        self.assembler.borrow().parameter(parameter)
     }
 }

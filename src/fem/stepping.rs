@@ -1,6 +1,6 @@
 //! What load stepping needs of an assembler: states whose fixed unknowns lag behind the parameters.
 
-use super::assembler::place;
+use super::evaluate::Step;
 use super::{Assembler, Field, State};
 use crate::Result;
 use crate::comm::{InPlace, Op};
@@ -12,33 +12,41 @@ use crate::plan::{FieldLayout, Plan};
 pub(crate) struct Snapshot {
     /// An owned vector.
     pub free: Vec<f64>,
-    fixed: Vec<f64>,
+    offsets: Vec<f64>,
 }
 
 impl Assembler {
     /// All unknowns zero, whatever is prescribed.
     pub(crate) fn rest(&self) -> Snapshot {
-        let (free, fixed) = (
-            vec![0.0; self.plan.owned_len()],
-            vec![0.0; self.constraints.unknowns.len()],
-        );
-        Snapshot { free, fixed }
-    }
-
-    /// The unknowns of the last state or interpolation, of which `free` are the owned ones.
-    pub(crate) fn snapshot(&self, free: Vec<f64>) -> Snapshot {
-        let fixed = self
-            .constraints
-            .unknowns
-            .iter()
-            .map(|&unknown| self.unknowns[unknown as usize]);
         Snapshot {
-            free,
-            fixed: fixed.collect(),
+            free: vec![0.0; self.plan.owned_len()],
+            offsets: vec![0.0; self.constraints.unknowns.len()],
         }
     }
 
-    /// A snapshot with one field replaced, at fixed nodes too. Collective.
+    /// Commits the history of a step that ends at these free unknowns. Collective.
+    pub(crate) fn accept(&mut self, free: Vec<f64>) -> Result<Snapshot> {
+        self.commit(&free)?;
+        let offsets = self.offsets.clone();
+        Ok(Snapshot { free, offsets })
+    }
+
+    /// The snapshot of these free unknowns whose constrained ones are as in a local vector. Collective.
+    pub(super) fn snapshot_of(&self, free: Vec<f64>, local: &[f64]) -> Result<Snapshot> {
+        let mut rows = vec![0.0; local.len()];
+        self.plan.scatter_forward(&free, &mut rows)?;
+        let constrained = self
+            .constraints
+            .unknowns
+            .iter()
+            .map(|&unknown| unknown as usize);
+        let offsets = constrained
+            .map(|unknown| local[unknown] - rows[unknown])
+            .collect();
+        Ok(Snapshot { free, offsets })
+    }
+
+    /// A snapshot with one field replaced, at constrained nodes too. Collective.
     pub(crate) fn interpolate_into<F: Field>(
         &mut self,
         old: &Snapshot,
@@ -49,15 +57,13 @@ impl Assembler {
         self.set_local_values(field, value)?;
         let mut free = old.free.clone();
         self.plan.take_owned(&self.unknowns, &mut free)?;
-        Ok(self.snapshot(free))
+        self.snapshot_of(free, &self.unknowns)
     }
 
     /// Whether any rank's prescribed values differ from the snapshot's. Collective.
     pub(crate) fn prescribes_other_than(&mut self, snapshot: &Snapshot) -> Result<bool> {
-        self.refresh_prescribed()?;
-        self.plan
-            .comm()
-            .all_reduce_value(self.prescribed != snapshot.fixed, Op::LogicalOr)
+        self.refresh_offsets()?;
+        self.plan.comm().any(self.offsets != snapshot.offsets)
     }
 
     pub(crate) fn parameters(&self) -> &[f64] {
@@ -66,16 +72,25 @@ impl Assembler {
 
     /// Changes all parameters, to values that all ranks have had before.
     pub(crate) fn use_parameters(&mut self, parameters: &[f64]) {
-        self.is_prescribed_current &= self.parameters == parameters;
+        self.are_offsets_current &= self.parameters == parameters;
         self.parameters.copy_from_slice(parameters);
     }
 
-    /// The snapshot's unknowns, with the current parameters in the energy. Collective.
+    /// The snapshot's unknowns as a trial for the next step, with the current parameters in the
+    /// terms. Collective.
     pub(crate) fn at_snapshot(&mut self, snapshot: &Snapshot) -> Result<State<'_>> {
         self.plan
             .scatter_forward(&snapshot.free, &mut self.unknowns)?;
-        place(&self.constraints, &snapshot.fixed, &mut self.unknowns);
-        Ok(State::new(self))
+        self.constraints
+            .shift(&snapshot.offsets, 1.0, &mut self.unknowns);
+        Ok(State::new(self, Step::Trial))
+    }
+
+    /// The same as the end of the last accepted step, with the history that it started from. This is
+    /// the state for results. Collective.
+    pub(crate) fn at_accepted(&mut self, snapshot: &Snapshot) -> Result<State<'_>> {
+        self.at_snapshot(snapshot)?;
+        Ok(State::new(self, Step::Accepted))
     }
 
     /// The Hessian at a snapshot, times the change from there to `x` and the current prescribed
@@ -93,11 +108,12 @@ impl Assembler {
             .iter_mut()
             .zip(&self.unknowns)
             .for_each(|(new, old)| *new -= old);
-        self.product(change)
+        self.product(Step::Trial, change)
     }
 
     pub(crate) fn named_parameters(&self) -> Vec<(String, f64)> {
-        self.names
+        self.context
+            .names
             .parameters
             .iter()
             .cloned()
@@ -105,46 +121,49 @@ impl Assembler {
             .collect()
     }
 
-    pub(crate) fn field_layouts(&self) -> &[FieldLayout] {
-        self.whole.layout().fields()
+    /// Those of the fields on nodes.
+    pub(crate) fn field_layouts(&self) -> Vec<FieldLayout> {
+        let fields = self.context.names.fields.iter().zip(&self.context.layouts);
+        fields
+            .filter(|(info, _)| !info.is_global())
+            .map(|(_, layout)| *layout)
+            .collect()
     }
 
     /// Fails if a free unknown is in no term, since its row would be empty. Collective.
     pub(crate) fn check_every_unknown_has_energy(&mut self) -> Result<()> {
-        let fields = self.whole.layout().fields();
-        let mut local = vec![0.0; self.plan.local_len()];
-        for support in self.terms.iter().map(|term| &term.support) {
-            for &field in &support.fields {
-                support
-                    .cells
-                    .connectivity
-                    .iter()
-                    .for_each(|&node| local[fields[field].index(node, 0) as usize] = 1.0);
+        let (names, layouts) = (&self.context.names, &self.context.layouts);
+        let mut uses = vec![0.0; self.plan.local_len()];
+        for term in self.terms.iter().filter(|term| term.piece.len() > 0) {
+            for &field in &term.fields {
+                let (layout, is_global) = (layouts[field], names.fields[field].is_global());
+                for &node in if is_global {
+                    &[0]
+                } else {
+                    &*term.piece.connectivity
+                } {
+                    uses[layout.index(node, 0) as usize..][..layout.components()].fill(1.0);
+                }
             }
         }
-        let mut owned = vec![0.0; self.whole.owned_len()];
-        self.whole.reverse_add(&local, &mut owned)?;
-        self.whole.scatter_forward(&owned, &mut local)?;
-        let is_free = |unknown: u32| self.constraints.unknowns.binary_search(&unknown).is_err();
-        let idle = (0..fields.len()).flat_map(|field| {
-            (0..)
-                .zip(self.mesh.node_ids())
-                .map(move |(node, &id)| (id, field, node))
-        });
-        let idle = idle.filter(|&(_, field, node)| {
-            let layout = fields[field];
-            local[layout.index(node, 0) as usize] == 0.0
-                && (0..layout.components()).any(|component| is_free(layout.index(node, component)))
-        });
-        let fault = idle.min().map(|(node, field, _)| {
-            (
-                node,
-                ModelError::NoEnergy {
-                    field: self.names.fields[field].name.clone(),
-                    node,
-                }
-                .into(),
-            )
+        let mut rows = vec![0.0; self.plan.owned_len()];
+        self.plan.reverse_add(&uses, &mut rows)?;
+        rows.iter_mut()
+            .for_each(|row| *row = f64::from(*row == 0.0));
+        let mut is_idle = uses;
+        self.plan.scatter_forward(&rows, &mut is_idle)?;
+        let idle = (0..).zip(is_idle).filter(|&(_, is_idle)| is_idle == 1.0);
+        let idle = idle.filter_map(|(unknown, _)| self.whole.layout().natural_id(unknown));
+        let fault = idle.min_by_key(|name| (name.node, name.field)).map(|name| {
+            let (info, node) = (&names.fields[name.field], name.node);
+            let field = info.name.clone();
+            let error = match info.is_global() {
+                true => ModelError::invalid(format!(
+                    "no term involves global unknown \"{field}\", and it is not fixed"
+                )),
+                false => ModelError::NoEnergy { field, node }.into(),
+            };
+            (node, error)
         });
         super::agree_by_id(self.plan.comm(), fault)
     }
@@ -154,7 +173,7 @@ impl Assembler {
 pub(crate) struct Forces {
     /// An owned vector.
     pub residual: Vec<f64>,
-    /// The norm of each field's forces on its fixed unknowns.
+    /// The norm of each nodal field's forces on its constrained unknowns.
     pub reactions: Vec<f64>,
     /// The largest magnitude among the unknowns.
     pub largest_unknown: f64,
@@ -165,11 +184,10 @@ impl State<'_> {
     pub(crate) fn forces(&self) -> Result<Forces> {
         let mut residual = vec![0.0; self.assembler.borrow().plan.owned_len()];
         self.residual(&mut residual)?;
-        let fault = self
-            .spoiling_cell()
-            .map(|cell| (cell, ModelError::BadCell { cell }.into()));
+        let cell = self.spoiling_cell();
         let assembler = &mut **self.assembler.borrow_mut();
-        super::agree_by_id(assembler.plan.comm(), fault)?;
+        super::agree_on_cell(assembler.plan.comm(), cell)?;
+        let layouts = assembler.field_layouts();
         assembler.total_forces()?;
         let Assembler {
             whole,
@@ -188,7 +206,7 @@ impl State<'_> {
                 .map(|&unknown| forces[unknown as usize].powi(2))
                 .sum()
         };
-        let mut squares: Vec<f64> = whole.layout().fields().iter().map(square).collect();
+        let mut squares: Vec<f64> = layouts.iter().map(square).collect();
         whole.comm().all_reduce(InPlace, &mut squares).run()?;
         let largest = unknowns
             .iter()
@@ -211,7 +229,7 @@ impl State<'_> {
         if is_finite {
             None
         } else {
-            assembler.lowest_bad_cell()
+            assembler.lowest_bad_cell(self.step)
         }
     }
 }

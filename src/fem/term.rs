@@ -1,189 +1,203 @@
-//! A formula on the cells of one type, with its derivatives as tapes.
+//! One law on elements of one type, traced or not.
 
 use std::sync::Arc;
 
-use super::field::Names;
-use super::kernel::{Cells, Channel, Program, SIMPLEX_EDGES};
-use super::model::{Formula, Region};
-use super::quadrature::Rule;
+use super::derivatives::Programs;
+use super::history::Store;
+use super::kernel::{self, Cells, Job, Pass, Program, Task};
+use super::model::Law;
+use super::piece::Piece;
+use super::plain::{PlainCode, PlainLaw, Request, Scratch};
+use super::support::Context;
 use crate::Result;
-use crate::expr::{Function, Scalar, directional, gradient, hessian};
-use crate::mesh::{CellBlock, CellType, Mesh};
-use crate::plan::{Elements, FieldLayout};
+use crate::plan::{MatrixSink, VectorSink};
 
-/// The cells of one block of the mesh on which a formula holds.
-#[derive(Debug)]
-pub(super) struct Support {
-    pub block: usize,
-    /// Their positions in the block, unless they are all of it.
-    subset: Option<Vec<u32>>,
-    /// The fields that the formula uses.
-    pub fields: Vec<usize>,
-    pub cells: Cells,
-}
-
-impl Support {
-    /// One for each block of the mesh, also where this rank has no such cell.
-    pub fn of(
-        formula: &Formula,
-        mesh: &Mesh,
-        names: &Names,
-        layouts: &[FieldLayout],
-    ) -> Result<Vec<Self>> {
-        let (function, dim) = (&formula.function, names.dim);
-        let is_used =
-            |channel| (0..=dim).any(|offset| function.uses_input(names.input(channel) + offset));
-        let fields: Vec<_> = (0..names.fields.len())
-            .filter(|&field| names.fields[field].channels.clone().any(is_used))
-            .collect();
-        let group = match &formula.region {
-            Region::All => None,
-            Region::Group(name) => Some(mesh.group(name)?),
-        };
-        let support = |(index, block): (usize, &CellBlock)| {
-            let nodes_each = block.cell_type().node_count();
-            let subset = group
-                .map(|group| group.cells(index))
-                .filter(|cells| cells.len() < block.len());
-            let nodes =
-                |&cell: &u32| &block.connectivity()[cell as usize * nodes_each..][..nodes_each];
-            let connectivity: Arc<[u32]> = subset.map_or_else(
-                || Arc::clone(block.connectivity()),
-                |cells| cells.iter().flat_map(nodes).copied().collect(),
-            );
-            let mut channels = Vec::new();
-            for &field in &fields {
-                let (layout, first_entry) = (layouts[field], channels.len() * nodes_each);
-                channels.extend(names.fields[field].channels.clone().enumerate().map(
-                    |(component, channel)| Channel {
-                        first_unknown: layout.range().start + component,
-                        first_entry: first_entry + component,
-                        stride: layout.components(),
-                        input: names.input(channel),
-                    },
-                ));
-            }
-            let cells = Cells {
-                mesh: mesh.clone(),
-                dim,
-                rule: Rule::new(block.cell_type())?,
-                is_straight: straight_cells(block.cell_type(), &connectivity, mesh.coordinates()),
-                connectivity,
-                uses_position: (0..dim).any(|axis| function.uses_input(axis)),
-                uses_projector: names.uses_projector(function),
-                uses_values: channels
-                    .iter()
-                    .any(|channel| function.uses_input(channel.input)),
-                input_count: names.input_count(),
-                channels,
-            };
-            Ok(Self {
-                block: index,
-                subset: subset.map(Vec::from),
-                fields: fields.clone(),
-                cells,
-            })
-        };
-        mesh.blocks().iter().enumerate().map(support).collect()
-    }
-
-    /// The numbers of all these cells.
-    pub fn all(&self) -> Vec<u32> {
-        (0..(self.cells.connectivity.len() / self.cells.rule.cell_type.node_count()) as u32)
-            .collect()
-    }
-
-    /// The position in the mesh's block of one of these cells.
-    pub fn position(&self, cell: u32) -> usize {
-        self.subset
-            .as_ref()
-            .map_or(cell, |subset| subset[cell as usize]) as usize
-    }
-
-    /// The cells as a plan sees them. The formula must use a field.
-    pub fn elements(&self, layouts: &[FieldLayout]) -> Elements {
-        let (nodes_each, nodes) = (self.cells.rule.cell_type.node_count(), || {
-            Arc::clone(&self.cells.connectivity)
-        });
-        let first = Elements::new(layouts[self.fields[0]], nodes_each, nodes());
-        self.fields[1..].iter().fold(first, |elements, &field| {
-            elements.and(layouts[field], nodes_each, nodes())
-        })
-    }
-}
-
-/// Which quadratic simplices are affine to rounding, as most are away from curved boundaries.
-fn straight_cells(
-    cell_type: CellType,
-    connectivity: &[u32],
-    coordinates: &[[f64; 3]],
-) -> Vec<bool> {
-    if !matches!(cell_type, CellType::Tri6 | CellType::Tet10) {
-        return Vec::new();
-    }
-    let is_straight = |nodes: &[u32]| {
-        nodes[cell_type.dim() + 1..]
-            .iter()
-            .zip(SIMPLEX_EDGES)
-            .all(|(&middle, [first, second])| {
-                let [middle, first, second] =
-                    [middle, nodes[first], nodes[second]].map(|node| coordinates[node as usize]);
-                let size = first
-                    .iter()
-                    .chain(&second)
-                    .fold(0.0, |size, x| x.abs().max(size));
-                (0..3).all(|axis| {
-                    (first[axis] + second[axis] - 2.0 * middle[axis]).abs()
-                        <= 8.0 * f64::EPSILON * size
-                })
-            })
-    };
-    connectivity
-        .chunks_exact(cell_type.node_count())
-        .map(is_straight)
-        .collect()
-}
-
-/// An energy on one support. The programs' outputs are as the kernels describe them.
 #[derive(Debug)]
 pub(super) struct Term {
-    pub support: Support,
-    pub density: Program,
-    pub residual: Program,
-    pub product: Program,
-    pub hessian: Program,
+    pub piece: Piece,
+    pub fields: Vec<usize>,
+    pub code: Code,
+}
+
+#[derive(Debug)]
+pub(super) enum Code {
+    Traced(Box<Cells>, Arc<Programs>),
+    Plain(Box<PlainCode>),
+}
+
+/// One thread's scratch space.
+#[derive(Debug, Default)]
+pub(super) struct Worker {
+    pub traced: kernel::Worker,
+    pub plain: Scratch,
 }
 
 impl Term {
-    pub fn new(density: &Function, support: Support) -> Result<Self> {
-        let (cells, count) = (&support.cells, support.cells.input_count);
-        let variables = |shift: usize| -> Vec<_> {
-            let inputs = cells
-                .channels
-                .iter()
-                .flat_map(|channel| channel.input..=channel.input + cells.dim);
-            inputs.map(|input| Scalar::input(input + shift)).collect()
+    /// One for each of the law's pieces.
+    pub fn all_of(law: &Law, context: &Context) -> Result<Vec<Self>> {
+        let (formula, programs) = (law.formula(), Arc::new(Programs::new(law)?));
+        let term = |piece| {
+            let cells = Box::new(context.cells(formula, &piece)?);
+            Ok(Self {
+                piece,
+                fields: formula.fields().iter().map(|(field, _)| *field).collect(),
+                code: Code::Traced(cells, programs.clone()),
+            })
         };
-        let derive = |inputs, outputs: &dyn Fn(Scalar, &[Scalar]) -> Vec<Scalar>| {
-            Program::new(
-                &density.derive(|density| outputs(density[0], &variables(0)))?,
-                inputs,
-            )
+        context
+            .pieces(&formula.region.place)?
+            .into_iter()
+            .map(term)
+            .collect()
+    }
+
+    /// One for each of a kernel's pieces, with room for its history at `history_end`.
+    pub fn all_of_plain(
+        law: &PlainLaw,
+        context: &Context,
+        history_end: &mut usize,
+    ) -> Result<Vec<Self>> {
+        let names = &context.names;
+        let term = |piece: Piece| {
+            piece.check_has(&law.fields, names)?;
+            let layout = |&field: &usize| (context.layouts[field], names.fields[field].is_global());
+            let row_len = law.kernel.history_len(piece.cell_type);
+            let code = Code::Plain(Box::new(PlainCode {
+                law: law.clone(),
+                mesh: names.mesh.clone(),
+                model: names.model,
+                layouts: law.fields.iter().map(layout).collect(),
+                store: Store::new(&law.name, piece.clone(), row_len, history_end),
+            }));
+            let fields = law.fields.clone();
+            Ok(Self {
+                piece,
+                fields,
+                code,
+            })
         };
-        Ok(Self {
-            density: Program::new(density, count)?,
-            residual: derive(count, &|density, x| {
-                [gradient(density, x), vec![density]].concat()
-            })?,
-            product: derive(2 * count, &|density, x| {
-                [
-                    directional(&gradient(density, x), x, &variables(count)),
-                    vec![density],
-                ]
-                .concat()
-            })?,
-            hessian: derive(count, &hessian)?,
-            support,
-        })
+        context.pieces(&law.place)?.into_iter().map(term).collect()
+    }
+
+    pub fn energy(&self, worker: &mut Worker, pass: Pass<'_>, cells: &[u32]) -> f64 {
+        match &self.code {
+            Code::Traced(set, programs) => {
+                let mut sum = 0.0;
+                let mut integrate = |_, points: &[f64]| {
+                    sum += points
+                        .chunks_exact(2)
+                        .map(|point| point[0] * point[1])
+                        .sum::<f64>();
+                };
+                if let Some(program) = &programs.energy {
+                    worker.run(set, program, pass, cells, Job::Points(&mut integrate));
+                }
+                sum
+            }
+            Code::Plain(code) => (cells.iter())
+                .map(|&cell| code.compute(Request::Energy, cell, &pass, &mut worker.plain)[0])
+                .sum(),
+        }
+    }
+
+    /// The residual, or with a second source vector the Jacobian's product with that.
+    pub fn vector(
+        &self,
+        worker: &mut Worker,
+        pass: Pass<'_>,
+        cells: &[u32],
+        sink: &mut VectorSink<'_>,
+    ) {
+        let is_product = pass.sources.len() > 1;
+        match &self.code {
+            Code::Traced(set, programs) => {
+                let program = if is_product {
+                    &programs.product
+                } else {
+                    &programs.residual
+                };
+                worker.run(set, program, pass, cells, Job::Vector(sink));
+            }
+            Code::Plain(code) => {
+                let request = if is_product {
+                    Request::Product
+                } else {
+                    Request::Residual
+                };
+                for (at, &cell) in cells.iter().enumerate() {
+                    sink.add(at, code.compute(request, cell, &pass, &mut worker.plain));
+                }
+            }
+        }
+    }
+
+    pub fn matrix(
+        &self,
+        worker: &mut Worker,
+        pass: Pass<'_>,
+        cells: &[u32],
+        sink: &mut MatrixSink<'_>,
+    ) {
+        match &self.code {
+            Code::Traced(set, programs) => {
+                worker.run(set, &programs.tangent, pass, cells, Job::Matrix(sink));
+            }
+            Code::Plain(code) => {
+                for (at, &cell) in cells.iter().enumerate() {
+                    sink.add(
+                        at,
+                        code.compute(Request::Matrix, cell, &pass, &mut worker.plain),
+                    );
+                }
+            }
+        }
+    }
+
+    /// The lowest id among the elements whose energy or residual is not finite.
+    pub fn lowest_bad_cell(&self, worker: &mut Worker, pass: Pass<'_>) -> Option<u64> {
+        let (cells, mut bad) = (self.piece.all(), Vec::new());
+        let mut note = |cell, values: &[f64]| {
+            if !values.iter().all(|value| value.is_finite()) {
+                bad.push(self.piece.id(cell));
+            }
+        };
+        match &self.code {
+            Code::Traced(set, programs) => {
+                worker.run(
+                    set,
+                    &programs.residual,
+                    pass,
+                    &cells,
+                    Job::Points(&mut note),
+                );
+            }
+            Code::Plain(code) => {
+                for (cell, request) in cells
+                    .iter()
+                    .flat_map(|&cell| [(cell, Request::Energy), (cell, Request::Residual)])
+                {
+                    note(cell, code.compute(request, cell, &pass, &mut worker.plain));
+                }
+            }
+        }
+        bad.into_iter().min()
+    }
+}
+
+impl Worker {
+    pub fn run(
+        &mut self,
+        set: &Cells,
+        program: &Program,
+        pass: Pass<'_>,
+        cells: &[u32],
+        job: Job<'_, '_>,
+    ) {
+        let task = Task {
+            cells: set,
+            program,
+            pass,
+        };
+        self.traced.run(task, cells, job);
     }
 }

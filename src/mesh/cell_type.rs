@@ -148,7 +148,7 @@ impl CellType {
     }
 
     /// The same shape with only its corners.
-    pub(super) const fn linear(self) -> Self {
+    pub(crate) const fn linear(self) -> Self {
         match self {
             Line3 => Line2,
             Tri6 => Tri3,
@@ -164,12 +164,12 @@ impl CellType {
     }
 
     /// The number of intervals into which the nodes divide an edge.
-    pub(super) fn order(self) -> usize {
+    pub(crate) fn order(self) -> usize {
         if self == self.linear() { 1 } else { 2 }
     }
 
     /// The number of leading reference coordinates that span a unit simplex. The rest span [-1, 1].
-    pub(super) fn simplex_dim(self) -> usize {
+    pub(crate) fn simplex_dim(self) -> usize {
         match self.linear() {
             Tri3 | Wedge6 => 2,
             Tet4 => 3,

@@ -129,7 +129,7 @@ impl Solver {
             counts.fold(0, u64::saturating_add)
         };
         let step = Step {
-            state: self.assembler.at_snapshot(&self.accepted)?,
+            state: self.assembler.at_accepted(&self.accepted)?,
             progress: &self.progress,
             planned_before: planned(&route.stages[..self.progress.leg as usize]),
             planned_in_all: planned(&route.stages),

@@ -85,7 +85,7 @@ impl Solver {
         let was_quick = far.count() <= QUICK.0;
 
         report.energy = assembler.at(&x)?.energy()?;
-        *accepted = assembler.snapshot(x);
+        *accepted = assembler.accept(x)?;
         Ok(was_quick)
     }
 }

@@ -37,7 +37,7 @@ use route::Route;
 ///     let mut model = Model::<2>::new(&Mesh::read(world, "meshes/plate-tri6.msh")?)?;
 ///     let height = model.scalar_field("height");
 ///     let lift = model.parameter("lift");
-///     model.energy(Region::All, |p| (1.0 + p.grad(height).norm_squared()).sqrt())?;
+///     model.energy(Region::ALL, |p| (1.0 + p.grad(height).norm_squared()).sqrt())?;
 ///     model.fix(height, "clamp", 0.0)?;
 ///     model.fix(height, "load", lift)?;
 ///     Solver::new(&model)?.ramp(lift, 0.0..=1.0, 4, |step| {
@@ -71,7 +71,7 @@ impl Solver {
         let mut assembler = Assembler::new(model, plan)?;
         assembler.check_every_unknown_has_energy()?;
         let mut matrix = Mat::from_plan(assembler.plan())?;
-        matrix.set_symmetric(true)?;
+        matrix.set_symmetric(assembler.is_symmetric())?;
         matrix.set_near_null_space(&modes::zero_energy_modes(&assembler)?)?;
         let has_displacement = assembler
             .field_layouts()
@@ -136,7 +136,7 @@ impl Solver {
     pub fn state(&mut self) -> Result<State<'_>> {
         self.assembler
             .use_parameters(self.reached.as_ref().unwrap_or(&self.wanted));
-        self.assembler.at_snapshot(&self.accepted)
+        self.assembler.at_accepted(&self.accepted)
     }
 
     /// Solves for the current parameters. If that fails, it approaches them in smaller steps from

@@ -6,7 +6,6 @@
 use pulp::Simd;
 
 use super::{Geometry, Round};
-use crate::expr::Register;
 
 pub(super) const MOST_LANES: usize = 8;
 
@@ -17,16 +16,12 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
     /// Fills the frames with the program's outputs at all points of these cells.
     #[inline(always)]
     pub(super) fn evaluate(&mut self, cells: &[u32]) {
-        let (lanes, tape) = (S::F64_LANES, &self.task.program.tape);
+        let lanes = S::F64_LANES;
         for (pack, cells) in cells.chunks(lanes).enumerate() {
             self.load_pack(pack * self.weights.len(), cells);
         }
-        let slots = cells.len().div_ceil(lanes) * self.weights.len();
-        let frames =
-            bytemuck::cast_slice_mut::<_, Register>(self.frames).chunks_mut(tape.frame_len());
-        for frame in frames.take(slots.div_ceil(Self::SLOTS)) {
-            tape.run(self.simd, frame);
-        }
+        self.finish_loading(cells);
+        self.run_tape(cells.len().div_ceil(lanes));
     }
 
     /// Lanes past the last cell repeat it.
@@ -40,12 +35,12 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
                 Self::IS_LINEAR_SIMPLEX || Self::IS_QUADRATIC_SIMPLEX && set.is_straight[cell];
         }
         self.load_geometry(first_slot, &nodes, is_affine && !set.uses_position);
-        for (number, source) in self.task.sources.iter().enumerate() {
+        for (number, source) in self.task.pass.sources.iter().enumerate() {
             let mut channels = set.channels.as_slice();
             while let Some(channel) = channels.first() {
                 let (values, input) = (
                     &source[channel.first_unknown..],
-                    number * set.input_count + channel.input,
+                    number * self.task.program.second_source + channel.input,
                 );
                 // A vector's components together give the processor enough independent sums.
                 if channel.stride == D {

@@ -12,12 +12,16 @@ pub(super) struct Coupling {
     /// The tangent's registers. Index 0 is a channel's value, and the rest its gradient.
     pub registers: [[usize; 4]; 4],
     pub involves_values: bool,
+    /// Whether it stands for its transpose too.
+    pub is_mirrored: bool,
 }
 
-/// The upper triangle. The rest of an element's matrix is never written, and stays zero.
+/// The rest of an element's matrix is never written, and stays zero.
 pub(super) fn couplings(cells: &Cells, program: &Program) -> impl Iterator<Item = Coupling> {
     let (count, width) = (cells.channels.len(), 1 + cells.dim);
-    let pairs = (0..count).flat_map(move |row| (row..count).map(move |column| (row, column)));
+    let first = |row| if program.is_symmetric { row } else { 0 };
+    let pairs =
+        (0..count).flat_map(move |row| (first(row)..count).map(move |column| (row, column)));
     pairs.filter_map(move |(row, column)| {
         let (mut registers, mut is_coupled, mut involves_values) = ([[0; 4]; 4], false, false);
         for (i, j) in (0..width * width).map(|entry| (entry / width, entry % width)) {
@@ -31,6 +35,7 @@ pub(super) fn couplings(cells: &Cells, program: &Program) -> impl Iterator<Item 
             column: cells.channels[column],
             registers,
             involves_values,
+            is_mirrored: program.is_symmetric && row != column,
         })
     })
 }
@@ -49,7 +54,6 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
         let size = self.task.cells.channels.len() * N;
         for coupling in couplings {
             let (row, column) = (coupling.row, coupling.column);
-            let is_mirrored = row.input != column.input;
             // Shape gradients sum to zero, so the first node's row follows from the others.
             let mut first_row = [self.zero(); N];
             for a in (0..N).rev() {
@@ -67,7 +71,7 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
                 for b in 0..N {
                     let k = column.first_entry + b * column.stride;
                     element[i * size + k] = entries[b];
-                    if is_mirrored {
+                    if coupling.is_mirrored {
                         element[k * size + i] = entries[b];
                     }
                 }

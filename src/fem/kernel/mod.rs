@@ -4,19 +4,24 @@
 //! pack. A *round* takes enough packs to fill the tape's registers with slots: it loads them, runs
 //! the tape, and contracts the outputs with the shape functions. A *channel* is one component of
 //! one field. The kernels are generic over the cell's shape and nothing else. Each shape costs
-//! compile time, so the less common ones share the kernel in `general`.
+//! compile time, so the less common ones share the kernel in `general`, as do formulas with cell
+//! means or global unknowns.
 //!
 //! Closures and iterator adapters that are not inlined lose the instruction set that was chosen at
 //! run time and are several times slower, so arithmetic on vectors stays in plain indexed loops.
 #![expect(clippy::needless_range_loop, reason = "see the module's docs")]
 
 mod general;
-mod integrals;
 mod load;
 mod matrix;
+mod points;
+mod program;
 #[cfg(test)]
 mod tests;
 mod vector;
+
+pub(super) use points::{Array, Lookup};
+pub(super) use program::Program;
 
 use std::sync::Arc;
 
@@ -24,8 +29,7 @@ use bytemuck::Zeroable;
 use pulp::Simd;
 
 use super::quadrature::Rule;
-use crate::Result;
-use crate::expr::{Function, LANES, Register, Tape};
+use crate::expr::{LANES, Register, Tape};
 use crate::mesh::{CellType, Mesh};
 use crate::plan::{MatrixSink, VectorSink};
 
@@ -42,20 +46,33 @@ pub(super) struct Cells {
     /// Nodes of the mesh.
     pub connectivity: Arc<[u32]>,
     pub channels: Vec<Channel>,
+    pub lookups: Vec<Lookup>,
     /// For quadratic simplices: whether each has its edge nodes at the midpoints.
     pub is_straight: Vec<bool>,
+    /// Whether weights include the circumference, for which the position is used.
+    pub is_axisymmetric: bool,
     pub uses_position: bool,
-    pub uses_projector: bool,
     pub uses_values: bool,
-    /// How far apart the inputs from the first and the second source vector are.
-    pub input_count: usize,
+    pub uses_means: bool,
+    pub projector_input: Option<usize>,
+    pub normal_input: Option<usize>,
 }
 
 impl Cells {
     /// Whether a kernel is compiled for this very shape.
     fn has_own_kernel(&self) -> bool {
         let cell_type = self.rule.cell_type;
-        cell_type.dim() == self.dim && self.dim > 1 && cell_type != CellType::Wedge6
+        let is_plain = !self.uses_means && !self.channels.iter().any(|channel| channel.is_global);
+        cell_type.dim() == self.dim && self.dim > 1 && cell_type != CellType::Wedge6 && is_plain
+    }
+
+    /// The number of a cell's unknowns.
+    fn size(&self) -> usize {
+        let nodes = self.rule.cell_type.node_count();
+        self.channels
+            .iter()
+            .map(|channel| channel.nodes(nodes))
+            .sum()
     }
 }
 
@@ -68,65 +85,63 @@ pub(super) struct Channel {
     pub stride: usize,
     /// The input that takes its value. Its gradient goes to the following ones.
     pub input: usize,
+    /// Whether it is one unknown, with a shape function of 1.
+    pub is_global: bool,
 }
 
-/// A tape, with its outputs' registers at hand.
-#[derive(Debug)]
-pub(super) struct Program {
-    tape: Tape,
-    outputs: Vec<usize>,
-    is_zero: Vec<bool>,
-}
-
-impl Program {
-    pub fn new(function: &Function, inputs: usize) -> Result<Self> {
-        let (tape, all) = (Tape::compile(function, inputs)?, 0..function.output_count());
-        let outputs = all.clone().map(|output| tape.output(output)).collect();
-        Ok(Self {
-            outputs,
-            is_zero: all.map(|output| tape.output_is_zero(output)).collect(),
-            tape,
-        })
-    }
-
-    pub fn output_count(&self) -> usize {
-        self.outputs.len()
+impl Channel {
+    #[inline(always)]
+    fn nodes(&self, of_cell: usize) -> usize {
+        if self.is_global { 1 } else { of_cell }
     }
 }
 
 /// What to make of a program's outputs.
 pub(super) enum Job<'a, 'b> {
-    /// Called for each cell with the integral of each output, followed by the cell's volume.
-    Integrals(&'a mut dyn FnMut(u32, &[f64])),
+    /// Called for each cell with a row for each point: the outputs, and then the point's weight.
+    Points(&'a mut dyn FnMut(u32, &[f64])),
     /// The outputs are, for each channel, the factors of a test function's value and gradient, and
     /// last a number that must be finite.
     Vector(&'a mut VectorSink<'b>),
-    /// The outputs are the symmetric matrix, row by row, of those factors' derivatives.
+    /// The outputs are the matrix, row by row, of those factors' derivatives. Then come, for each
+    /// mean, the factors' derivatives by it, and its integrand's by the channels and by all means.
     Matrix(&'a mut MatrixSink<'b>),
+}
+
+/// The state that programs run in.
+#[derive(Clone, Copy)]
+pub(super) struct Pass<'a> {
+    /// Differs from pass to pass, so that a worker knows when to prepare anew. The cells and
+    /// programs of one pass must outlive it.
+    pub epoch: u64,
+    pub parameters: &'a [f64],
+    /// Local vectors: the state, and for a product also the direction.
+    pub sources: &'a [&'a [f64]],
+    /// All history, at the start and the end of the step.
+    pub previous: &'a [f64],
+    pub updated: &'a [f64],
 }
 
 /// One program on one set of cells, in one state.
 #[derive(Clone, Copy)]
 pub(super) struct Task<'a> {
-    /// Differs between tasks that a worker sees in a row, so that it knows when to prepare anew.
-    pub key: (u64, usize),
     pub cells: &'a Cells,
     pub program: &'a Program,
-    pub parameters: &'a [f64],
-    /// Local vectors: the state, and for a product also the direction.
-    pub sources: &'a [&'a [f64]],
+    pub pass: Pass<'a>,
 }
 
 /// One thread's scratch space. It grows on first use.
 #[derive(Debug, Default)]
 pub(super) struct Worker {
-    prepared_for: Option<(u64, usize)>,
+    prepared_for: Option<(u64, usize, usize)>,
     frames: Vec<Register>,
+    /// The frames of the means' integrands.
+    integrands: Vec<Register>,
     geometry: Vec<Register>,
     gradients: Vec<Register>,
     element: Vec<Register>,
     couplings: Vec<matrix::Coupling>,
-    integrals: Vec<f64>,
+    table: Vec<f64>,
 }
 
 /// A round's view of a worker, for cells of `N` nodes in `D` dimensions.
@@ -168,7 +183,12 @@ impl Worker {
     }
 
     fn run_with<S: Simd>(&mut self, simd: S, task: Task<'_>, cells: &[u32], job: Job<'_, '_>) {
-        if self.prepared_for.replace(task.key) != Some(task.key) {
+        let key = (
+            task.pass.epoch,
+            std::ptr::from_ref(task.cells).addr(),
+            std::ptr::from_ref(task.program).addr(),
+        );
+        if self.prepared_for.replace(key) != Some(key) {
             self.prepare(task, S::F64_LANES, matches!(job, Job::Matrix(_)));
         }
         if !task.cells.has_own_kernel() {
@@ -197,8 +217,7 @@ impl Worker {
         Task {
             cells,
             program,
-            parameters,
-            ..
+            pass,
         }: Task<'_>,
         lanes: usize,
         is_matrix: bool,
@@ -209,19 +228,22 @@ impl Worker {
             cells.rule.weights.len(),
         );
         let packs = packs_per_round(lanes, points);
-        let size = cells.channels.len() * nodes;
+        let size = cells.size();
         let reset = |buffer: &mut Vec<Register>, vectors: usize| {
             buffer.clear();
             buffer.resize((vectors * lanes).div_ceil(LANES), Register::zeroed());
         };
         let frame_count = (packs * points * lanes).div_ceil(LANES);
-        reset(
-            &mut self.frames,
-            frame_count * program.tape.frame_len() * LANES / lanes,
-        );
-        self.frames
-            .chunks_mut(program.tape.frame_len())
-            .for_each(|frame| program.tape.prepare(frame, parameters));
+        let prepare = |frames: &mut Vec<Register>, tape: &Tape| {
+            reset(frames, frame_count * tape.frame_len() * LANES / lanes);
+            for frame in frames.chunks_mut(tape.frame_len()) {
+                tape.prepare(frame, pass.parameters);
+            }
+        };
+        prepare(&mut self.frames, &program.tape);
+        if let Some(tape) = &program.integrands {
+            prepare(&mut self.integrands, tape);
+        }
         let (axes, gradients) = if cells.has_own_kernel() {
             (dim, points * nodes * dim)
         } else {
@@ -231,9 +253,12 @@ impl Worker {
         reset(&mut self.gradients, gradients);
         reset(
             &mut self.element,
-            if is_matrix { size * size } else { size },
+            if is_matrix {
+                size * (size + 1 + program.means.len())
+            } else {
+                size
+            },
         );
-        self.integrals.resize(program.output_count() + 1, 0.0);
         self.couplings.clear();
         if is_matrix {
             self.couplings.extend(matrix::couplings(cells, program));
@@ -290,8 +315,10 @@ impl<const N: usize, const D: usize> pulp::WithSimd for Shaped<'_, '_, '_, N, D>
             round.evaluate(cells);
             for (pack, cells) in cells.chunks(lanes).enumerate() {
                 match &mut job {
-                    Job::Integrals(take) => {
-                        round.integrate(pack, cells, &mut worker.integrals, *take)
+                    Job::Points(take) => {
+                        round
+                            .outputs()
+                            .report(&task, (pack, cells), &mut worker.table, *take)
                     }
                     Job::Vector(sink) => {
                         round.element_vectors(pack, element);
@@ -333,6 +360,63 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
             SIMPLEX_EDGES[a - D - 1]
         };
         first == 0 || first == r + 1 || second == r + 1
+    }
+
+    #[inline(always)]
+    fn outputs(&self) -> points::Outputs<'_> {
+        points::Outputs {
+            frames: bytemuck::cast_slice(self.frames),
+            geometry: bytemuck::cast_slice(self.geometry),
+            vectors_per_slot: D * D + 1,
+            lanes: S::F64_LANES,
+        }
+    }
+
+    /// Sets the inputs that come from arrays, and weighs each point by its circumference.
+    #[inline(always)]
+    fn finish_loading(&mut self, cells: &[u32]) {
+        let (simd, task) = (self.simd, self.task);
+        if !task.cells.lookups.is_empty() {
+            points::load(
+                &task,
+                cells,
+                S::F64_LANES,
+                bytemuck::cast_slice_mut(self.frames),
+            );
+        }
+        if task.cells.is_axisymmetric {
+            for slot in 0..cells.len().div_ceil(S::F64_LANES) * self.weights.len() {
+                let circumference = simd.mul_f64s(
+                    self.read(self.origin(slot), 0),
+                    simd.splat_f64s(std::f64::consts::TAU),
+                );
+                self.geometry[slot].weight =
+                    simd.mul_f64s(self.geometry[slot].weight, circumference);
+            }
+        }
+    }
+
+    /// Runs the tape for so many packs.
+    #[inline(always)]
+    fn run_tape(&mut self, packs: usize) {
+        let tape = &self.task.program.tape;
+        let frames =
+            bytemuck::cast_slice_mut::<_, Register>(self.frames).chunks_mut(tape.frame_len());
+        for frame in frames.take((packs * self.weights.len()).div_ceil(Self::SLOTS)) {
+            tape.run(self.simd, frame);
+        }
+    }
+
+    /// A density that is not finite must spoil the vector even where its derivative is finite.
+    #[inline(always)]
+    fn spoil_weights(&mut self, pack: usize) {
+        let (outputs, points) = (&self.task.program.outputs, self.weights.len());
+        for slot in pack * points..(pack + 1) * points {
+            let density = self.read(self.origin(slot), outputs[outputs.len() - 1]);
+            self.geometry[slot].weight =
+                self.simd
+                    .mul_add_e_f64s(density, self.zero(), self.geometry[slot].weight);
+        }
     }
 
     /// The index in `frames` of a slot's part of register 0.

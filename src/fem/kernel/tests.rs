@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::comm::Comm;
+use crate::fem::term::Code;
 use crate::fem::{Assembler, Model, Region};
 use crate::mesh::{MeshData, Partition};
 use crate::plan::{Plan, PlanKind};
@@ -18,20 +19,29 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
         map,
         unknowns,
         forces,
+        history,
         ..
     } = assembler;
-    let (term, sources, workers) = (&terms[0], [unknowns.as_slice()], &mut [Worker::default()]);
-    let task = |key, program| Task {
-        key: (key, 0),
-        cells: &term.support.cells,
-        program,
+    let Code::Traced(cells, programs) = &terms[0].code else {
+        unreachable!("the model is traced")
+    };
+    let (sources, workers) = ([unknowns.as_slice()], &mut [Worker::default()]);
+    let pass = Pass {
+        epoch: 0,
         parameters: &[],
         sources: &sources,
+        previous: history.committed(),
+        updated: &[],
+    };
+    let task = |program| Task {
+        cells,
+        program,
+        pass,
     };
     map.assemble_vector(forces, &mut residual, workers, |worker, batch, sink| {
         worker.run_with(
             simd,
-            task(0, &term.residual),
+            task(&programs.residual),
             batch.elements(),
             Job::Vector(sink),
         );
@@ -40,7 +50,7 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
     map.assemble_matrix(&mut values, workers, |worker, batch, sink| {
         worker.run_with(
             simd,
-            task(1, &term.hessian),
+            task(&programs.tangent),
             batch.elements(),
             Job::Matrix(sink),
         );
@@ -67,9 +77,20 @@ fn eight_lanes_agree_with_one() {
             Model::<3>::new(&Mesh::distribute(&Comm::serial(), grid, Partition::curve()).unwrap())
                 .unwrap();
         let u = model.vector_field("u");
+        let kept = model
+            .history("kept", Region::ALL, |p| p.position())
+            .unwrap();
+        model.update(kept, |p| p.value(u)).unwrap();
         model
-            .energy(Region::All, |p| {
-                (p.grad(u).determinant() + p.value(u).dot(p.position())).exp()
+            .energy(Region::ALL, |p| {
+                let local = p.grad(u).determinant() + p.value(u).dot(p.previous(kept));
+                let has_mean = matches!(cell_type, CellType::Hex27 | CellType::Line2);
+                if has_mean {
+                    local * p.cell_mean(local)
+                } else {
+                    local
+                }
+                .exp()
             })
             .unwrap();
         let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();

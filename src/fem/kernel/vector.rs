@@ -9,12 +9,7 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
     pub(super) fn element_vectors(&mut self, pack: usize, element: &mut [S::f64s]) {
         let (simd, set, points) = (self.simd, self.task.cells, self.weights.len());
         let outputs = self.task.program.outputs.as_slice();
-        // A density that is not finite must spoil the vector even where its derivative is finite.
-        for slot in pack * points..(pack + 1) * points {
-            let density = self.read(self.origin(slot), outputs[outputs.len() - 1]);
-            self.geometry[slot].weight =
-                simd.mul_add_e_f64s(density, self.zero(), self.geometry[slot].weight);
-        }
+        self.spoil_weights(pack);
         for (channel, registers) in set.channels.iter().zip(outputs.chunks_exact(1 + D)) {
             let mut forces = [self.zero(); N];
             for point in 0..points {

@@ -44,12 +44,12 @@ fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> 
     );
     let t = model.parameter("t");
     model
-        .energy(Region::All, |p| {
+        .energy(Region::ALL, |p| {
             neo_hookean(p.grad(u), 1.0, 1.5) * (p.value(heat) * p.parameter(t)).exp()
         })
         .unwrap();
     model
-        .energy(Region::All, |p| {
+        .energy(Region::ALL, |p| {
             (p.grad(heat).dot(p.value(u) + p.position())
                 + p.value(u).dot(p.tangent_projector() * p.value(u))
                 + p.value(damage))

@@ -114,7 +114,7 @@ fn patch<const D: usize>(comm: &Comm, cell_type: CellType, axes: Axes) {
     let mut model = Model::<D>::new(&mesh).unwrap();
     let u = model.scalar_field("u");
     model
-        .energy(Region::All, |p| 0.5 * p.grad(u).norm_squared())
+        .energy(Region::ALL, |p| 0.5 * p.grad(u).norm_squared())
         .unwrap();
     for side in &["xmin", "xmax", "ymin", "ymax", "zmin", "zmax"][..2 * dim] {
         model
@@ -204,7 +204,7 @@ fn a_bar_has_the_stiffness_ea_over_l_along_itself() {
     let mesh = mapped(&Comm::serial(), || unit_box(CellType::Line2, 1), place);
     let mut model = Model::<3>::new(&mesh).unwrap();
     let u = model.vector_field("u");
-    model.energy(Region::All, |p| bar(p, u, ea)).unwrap();
+    model.energy(Region::ALL, |p| bar(p, u, ea)).unwrap();
     let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
     let plan = assembler.plan().clone();
     let mut values = vec![0.0; plan.sparsity().unwrap().value_count()];
@@ -234,9 +234,9 @@ fn a_membrane_feels_its_stretch_and_not_its_rotation() {
         );
         let mut model = Model::<3>::new(&mesh).unwrap();
         let u = model.vector_field("u");
-        model.energy(Region::All, |p| membrane(p, u)).unwrap();
+        model.energy(Region::ALL, |p| membrane(p, u)).unwrap();
         model
-            .output("density", Region::All, |p| membrane(p, u))
+            .output("density", Region::ALL, |p| membrane(p, u))
             .unwrap();
         let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
         let lay_flat_and_stretch = |x: [f64; 3]| {
@@ -271,7 +271,7 @@ fn a_density_that_is_not_finite_spoils_a_curves_forces() {
     let mesh = mapped(&Comm::serial(), || unit_box(CellType::Line2, 4), |x| x);
     let mut model = Model::<2>::new(&mesh).unwrap();
     let u = model.scalar_field("u");
-    model.energy(Region::All, |p| p.grad(u)[0].ln()).unwrap();
+    model.energy(Region::ALL, |p| p.grad(u)[0].ln()).unwrap();
     let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
     let mut x = [0.0; 5];
     assembler
@@ -302,7 +302,7 @@ fn what_does_not_fit_the_space_is_refused() {
             ModelError::ConstantEnergy
         );
         assert!(matches!(
-            cause(model.energy("xmin", |p| p.value(u))),
+            cause(model.output("u", "xmin", |p| p.value(u))),
             ModelError::NotCells { dim: 1, .. }
         ));
 

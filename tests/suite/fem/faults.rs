@@ -55,7 +55,7 @@ fn a_bad_description_is_refused() {
         }
     );
     assert_eq!(
-        cause(model.energy("xmin", |p| p.value(u)[0])),
+        cause(model.output("u", "xmin", |p| p.value(u)[0])),
         ModelError::NotCells {
             group: "xmin".into(),
             dim: 1
@@ -109,7 +109,7 @@ fn an_inverted_cell_is_named_even_where_its_stress_is_finite() {
         let mut model = Model::<2>::new(&square(comm)).unwrap();
         let u = model.vector_field("u");
         model
-            .energy(Region::All, |p| neo_hookean(p.grad(u), 1.0, 0.0))
+            .energy(Region::ALL, |p| neo_hookean(p.grad(u), 1.0, 0.0))
             .unwrap();
         let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
         let mut x = vec![0.0; assembler.plan().owned_len()];

@@ -14,7 +14,7 @@ fn shear<const D: usize>(mesh: &Mesh) {
     let mut model = Model::<D>::new(mesh).unwrap();
     let u = model.vector_field("u");
     model
-        .energy(Region::All, |p| neo_hookean(p.grad(u), 2.0, 3.0))
+        .energy(Region::ALL, |p| neo_hookean(p.grad(u), 2.0, 3.0))
         .unwrap();
     let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
     let mut x = vec![0.0; assembler.plan().owned_len()];
@@ -74,7 +74,7 @@ fn integral_of_power<const D: usize>(cell_type: CellType, degree: i32) -> f64 {
     let mut model = Model::<D>::new(&mesh).unwrap();
     let u = model.scalar_field("u");
     model
-        .energy(Region::All, |p| {
+        .energy(Region::ALL, |p| {
             p.value(u) * p.position()[0].powi(degree - 1)
         })
         .unwrap();
@@ -129,7 +129,7 @@ fn parameters_enter_energies_and_prescribed_values() {
             model.parameter("b"),
         );
         model
-            .energy(Region::All, |p| p.parameter(a) * p.grad(u)[0])
+            .energy(Region::ALL, |p| p.parameter(a) * p.grad(u)[0])
             .unwrap();
         model.fix(u, "xmin", -b).unwrap();
         model.fix(u, "xmax", 1.0 - 2.0 * a + b / 4.0).unwrap();

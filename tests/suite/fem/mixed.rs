@@ -76,7 +76,7 @@ fn patch(comm: &Comm, data: fn() -> halofem::Result<MeshData>, measure: f64, inn
     );
     let dim = mesh.dim() as f64;
     model
-        .energy(Region::All, |p| {
+        .energy(Region::ALL, |p| {
             ((p.tangent_projector() + p.grad(u)).norm_squared() - dim).powi(2)
         })
         .unwrap();

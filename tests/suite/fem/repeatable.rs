@@ -15,7 +15,7 @@ fn assemble(comm: &Comm, plan: PlanKind, threads: usize) -> [Vec<f64>; 3] {
     let mut model = Model::<3>::new(&distorted_box(comm, CellType::Tet4, 10)).unwrap();
     let u = model.vector_field("u");
     model
-        .energy(Region::All, |p| neo_hookean(p.grad(u), 1.0, 1.5))
+        .energy(Region::ALL, |p| neo_hookean(p.grad(u), 1.0, 1.5))
         .unwrap();
     model.fix(u.component(2), "zmin", 0.0).unwrap();
     let mut assembler = Assembler::new(&model, plan).unwrap();

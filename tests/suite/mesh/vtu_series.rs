@@ -196,7 +196,7 @@ fn a_ramp_writes_a_frame_for_each_step() {
         let mut model = Model::<2>::new(&mesh).unwrap();
         let (heat, level) = (model.scalar_field("t"), model.parameter("level"));
         model
-            .energy(Region::All, |p| p.grad(heat).norm_squared())
+            .energy(Region::ALL, |p| p.grad(heat).norm_squared())
             .unwrap();
         model.fix(heat, "ymin", level).unwrap();
         model.fix(heat, "xmin", level).unwrap();

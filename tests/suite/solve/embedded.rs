@@ -34,7 +34,7 @@ fn tripod(comm: &Comm) {
     let mut model = Model::<3>::new(&mesh).unwrap();
     let u = model.vector_field("u");
     model
-        .energy(Region::All, |p| {
+        .energy(Region::ALL, |p| {
             bar(p, u, ea) + weight / 5.0 * p.value(u)[2]
         })
         .unwrap();
@@ -59,7 +59,7 @@ fn drum(comm: &Comm) {
     );
     let mut model = Model::<3>::new(&mesh).unwrap();
     let u = model.vector_field("u");
-    model.energy(Region::All, |p| membrane(p, u)).unwrap();
+    model.energy(Region::ALL, |p| membrane(p, u)).unwrap();
     for side in ["xmin", "xmax", "ymin", "ymax"] {
         model.fix_with(u, side, |p| 0.5 * p.position()).unwrap();
     }

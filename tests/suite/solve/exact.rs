@@ -22,10 +22,10 @@ fn patch<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) {
     let mut model = Model::<D>::new(&mesh).unwrap();
     let (u, heat) = (model.vector_field("u"), model.scalar_field("heat"));
     model
-        .energy(Region::All, |p| neo_hookean(p.grad(u), 1.0, 1.5))
+        .energy(Region::ALL, |p| neo_hookean(p.grad(u), 1.0, 1.5))
         .unwrap();
     model
-        .energy(Region::All, |p| p.grad(heat).norm_squared())
+        .energy(Region::ALL, |p| p.grad(heat).norm_squared())
         .unwrap();
     for side in &SIDES[..2 * D] {
         model
@@ -93,7 +93,7 @@ fn a_cube_on_rollers_stretches_uniformly() {
             let mut model = Model::<3>::new(&mesh).unwrap();
             let (u, stretch) = (model.vector_field("u"), model.parameter("stretch"));
             model
-                .energy(Region::All, |p| neo_hookean(p.grad(u), 1.0, 10.0))
+                .energy(Region::ALL, |p| neo_hookean(p.grad(u), 1.0, 10.0))
                 .unwrap();
             (0..3).for_each(|axis| model.fix(u.component(axis), SIDES[2 * axis], 0.0).unwrap());
             model.fix(u.component(0), "xmax", stretch - 1.0).unwrap();
@@ -124,7 +124,7 @@ fn check_ramp_of_heat(mesh: &Mesh, plan: PlanKind) -> Solver {
     let mut model = Model::<2>::new(mesh).unwrap();
     let u = model.scalar_field("u");
     model
-        .energy(Region::All, |p| 0.5 * p.grad(u).norm_squared())
+        .energy(Region::ALL, |p| 0.5 * p.grad(u).norm_squared())
         .unwrap();
     model.fix(u, "xmin", 1.0).unwrap();
     model.fix(u, "xmax", 3.0).unwrap();
@@ -236,7 +236,7 @@ fn a_load_in_the_energy_is_ramped() {
         let mut model = Model::<2>::new(&mesh).unwrap();
         let (u, source) = (model.scalar_field("u"), model.parameter("source"));
         model
-            .energy(Region::All, |p| {
+            .energy(Region::ALL, |p| {
                 0.5 * p.grad(u).norm_squared() - p.parameter(source) * p.value(u)
             })
             .unwrap();
@@ -269,7 +269,7 @@ fn a_tiny_strain_converges_in_any_units() {
                     .unwrap();
             let u = model.vector_field("u");
             model
-                .energy(Region::All, |p| neo_hookean(p.grad(u), mu, mu))
+                .energy(Region::ALL, |p| neo_hookean(p.grad(u), mu, mu))
                 .unwrap();
             (0..3).for_each(|axis| model.fix(u.component(axis), SIDES[2 * axis], 0.0).unwrap());
             model.fix(u.component(0), "xmax", 1e-9 * length).unwrap();
@@ -356,10 +356,10 @@ fn a_weak_field_converges_beside_a_strong_one() {
         let mut model = Model::<2>::new(&mesh).unwrap();
         let (u, c) = (model.vector_field("u"), model.scalar_field("c"));
         model
-            .energy(Region::All, |p| neo_hookean(p.grad(u), 1e11, 1e11))
+            .energy(Region::ALL, |p| neo_hookean(p.grad(u), 1e11, 1e11))
             .unwrap();
         model
-            .energy(Region::All, |p| {
+            .energy(Region::ALL, |p| {
                 (2.0 * p.grad(c)[0]).exp() + p.grad(c)[1].powi(2)
             })
             .unwrap();
@@ -387,7 +387,7 @@ fn a_wild_guess_does_not_loosen_the_tolerance() {
         let mut model = Model::<2>::new(&mesh).unwrap();
         let u = model.scalar_field("u");
         model
-            .energy(Region::All, |p| {
+            .energy(Region::ALL, |p| {
                 0.5 * p.grad(u).norm_squared() + p.value(u).exp() - 2.0 * p.value(u)
             })
             .unwrap();
@@ -411,7 +411,7 @@ fn loads_of_very_different_sizes_are_both_balanced() {
             .map(|(name, source)| (model.scalar_field(name), source));
         for (u, source) in fields {
             model
-                .energy(Region::All, |p| {
+                .energy(Region::ALL, |p| {
                     0.5 * p.grad(u).norm_squared() - source * p.value(u)
                 })
                 .unwrap();

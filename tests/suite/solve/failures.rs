@@ -137,7 +137,7 @@ fn cells_without_a_material_are_reported() {
         );
         let (mut model, u) = bar(comm);
         model
-            .energy(Region::All, |p| p.value(u).norm_squared())
+            .energy(Region::ALL, |p| p.value(u).norm_squared())
             .unwrap();
         assert!(Solver::new(&model).is_ok());
     });
@@ -150,7 +150,7 @@ fn an_energy_that_is_undefined_at_zero_asks_for_a_guess() {
         let c = model.scalar_field("c");
         model.fix(u, "all", [0.0; 2]).unwrap();
         model
-            .energy(Region::All, |p| p.value(c) * p.value(c).ln())
+            .energy(Region::ALL, |p| p.value(c) * p.value(c).ln())
             .unwrap();
         let mut solver = Solver::new(&model).unwrap();
         assert!(

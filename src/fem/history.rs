@@ -1,0 +1,236 @@
+//! What is kept at quadrature points between steps, and the one place where it changes.
+
+use super::Assembler;
+use super::evaluate::Step;
+use super::formula::Formula;
+use super::kernel::{Cells, Job, Pass, Program};
+use super::model::HistoryRules;
+use super::names::Names;
+use super::piece::Piece;
+use super::plain::Request;
+use super::quadrature::Rule;
+use super::support::Context;
+use super::term::{Code, Term, Worker};
+use crate::error::ModelError;
+use crate::plan::Plan;
+use crate::{Error, Result};
+
+/// Where one history of some elements lies in the array of all.
+#[derive(Clone, Debug)]
+pub(super) struct Store {
+    /// Of the history or the kernel.
+    pub name: String,
+    pub piece: Piece,
+    pub start: usize,
+    /// How many numbers each element has.
+    pub row_len: usize,
+}
+
+impl Store {
+    /// Reserves room at `end`, and moves that on.
+    pub fn new(name: &str, piece: Piece, row_len: usize, end: &mut usize) -> Self {
+        let start = *end;
+        *end += piece.len() * row_len;
+        Self {
+            name: name.into(),
+            piece,
+            start,
+            row_len,
+        }
+    }
+
+    /// Those of each history.
+    pub fn all(
+        names: &Names,
+        rules: &[HistoryRules],
+        hosts_globals: bool,
+        end: &mut usize,
+    ) -> Result<Vec<Vec<Self>>> {
+        let stores = names.histories.iter().zip(rules).map(|(info, rules)| {
+            let quadrature = rules.initial.quadrature(names)?;
+            let pieces = Piece::all_of(&info.region.place, &names.mesh, hosts_globals)?;
+            let store = |piece: Piece| {
+                let points = Rule::new(piece.cell_type, quadrature).weights.len();
+                Self::new(&info.name, piece, points * rules.initial.width(), end)
+            };
+            Ok(pieces.into_iter().map(store).collect())
+        });
+        stores.collect()
+    }
+
+    pub fn row(&self, cell: u32) -> std::ops::Range<usize> {
+        let first = self.start + cell as usize * self.row_len;
+        first..first + self.row_len
+    }
+}
+
+/// A formula whose values go to a history's stores.
+#[derive(Debug)]
+struct Filler {
+    program: Program,
+    width: usize,
+    parts: Vec<(Store, Cells)>,
+}
+
+impl Filler {
+    fn new(formula: &Formula, stores: &[Store], context: &Context) -> Result<Self> {
+        let part = |store: &Store| Ok((store.clone(), context.cells(formula, &store.piece)?));
+        Ok(Self {
+            program: Program::of_formula(formula)?,
+            width: formula.width(),
+            parts: stores.iter().map(part).collect::<Result<_>>()?,
+        })
+    }
+
+    fn fill(&self, worker: &mut Worker, pass: Pass<'_>, history: &mut [f64]) {
+        for (store, cells) in &self.parts {
+            let mut take = |cell, points: &[f64]| {
+                let kept = history[store.row(cell)].chunks_exact_mut(self.width);
+                for (kept, point) in kept.zip(points.chunks_exact(self.width + 1)) {
+                    kept.copy_from_slice(&point[..self.width]);
+                }
+            };
+            worker.run(
+                cells,
+                &self.program,
+                pass,
+                &store.piece.all(),
+                Job::Points(&mut take),
+            );
+        }
+    }
+}
+
+/// All history of a model on this rank.
+#[derive(Debug)]
+pub(super) struct Memory {
+    updates: Vec<Filler>,
+    /// At the start and the end of the last accepted step.
+    older: Vec<f64>,
+    committed: Vec<f64>,
+    /// At the end of the step that is being tried, once that has been asked for.
+    trial: Vec<f64>,
+}
+
+impl Memory {
+    pub fn new(rules: &[HistoryRules], context: &Context, len: usize) -> Result<Self> {
+        let (mut committed, mut updates) = (vec![0.0; len], Vec::new());
+        let pass = Pass {
+            epoch: 0,
+            parameters: &vec![0.0; context.names.parameters.len()],
+            sources: &[],
+            previous: &[],
+            updated: &[],
+        };
+        for ((rules, stores), info) in rules
+            .iter()
+            .zip(&context.stores)
+            .zip(&context.names.histories)
+        {
+            let update = rules.update.as_ref().ok_or_else(|| {
+                ModelError::invalid(format!("history \"{}\" has no update", info.name))
+            })?;
+            updates.push(Filler::new(update, stores, context)?);
+            Filler::new(&rules.initial, stores, context)?.fill(
+                &mut Worker::default(),
+                pass,
+                &mut committed,
+            );
+        }
+        Ok(Self {
+            updates,
+            older: committed.clone(),
+            trial: Vec::new(),
+            committed,
+        })
+    }
+
+    pub fn committed(&self) -> &[f64] {
+        &self.committed
+    }
+
+    /// The history at a step's start and end.
+    pub fn around(&self, step: Step) -> [&[f64]; 2] {
+        match step {
+            Step::Trial => [&self.committed, &self.trial],
+            Step::Accepted => [&self.older, &self.committed],
+        }
+    }
+
+    /// Replaces the history around the last accepted step.
+    #[cfg(feature = "petsc")]
+    pub fn restore(&mut self, [older, committed]: [Vec<f64>; 2]) {
+        (self.older, self.committed) = (older, committed);
+    }
+}
+
+impl Assembler {
+    /// Ends a step at the free unknowns `x`: all history takes its updated value, from which the next
+    /// step starts. On failure, as when a value is not finite, none does. Collective.
+    ///
+    /// Nothing else changes history, so a step is rejected by not committing it.
+    pub fn commit(&mut self, x: &[f64]) -> Result<()> {
+        let loaded = self.at(x).map(drop);
+        self.plan.comm().agree(loaded)?;
+        self.update_trial_history()?;
+        let Memory {
+            older,
+            committed,
+            trial,
+            ..
+        } = &mut self.history;
+        std::mem::swap(older, committed);
+        std::mem::swap(committed, trial);
+        Ok(())
+    }
+
+    /// Every history's stores, and every kernel's.
+    pub(super) fn stores(&self) -> impl Iterator<Item = &Store> {
+        let of_kernels = self.terms.iter().filter_map(|term| match &term.code {
+            Code::Plain(code) if code.store.row_len > 0 => Some(&code.store),
+            _ => None,
+        });
+        self.context.stores.iter().flatten().chain(of_kernels)
+    }
+
+    /// Computes the history at the end of a step that led to the current unknowns. Collective.
+    pub(super) fn update_trial_history(&mut self) -> Result<()> {
+        if self.stores().next().is_none() {
+            return Ok(());
+        }
+        let (comm, mut trial) = (
+            self.plan.comm().clone(),
+            std::mem::take(&mut self.history.trial),
+        );
+        trial.resize(self.history.committed.len(), 0.0);
+        let filled = self.with_pass(Step::Trial, 1, |pass, tools| {
+            Error::catch(comm.rank(), || {
+                let worker = &mut tools.workers[0];
+                for update in &tools.history.updates {
+                    update.fill(worker, pass, &mut trial);
+                }
+                for Term { piece, code, .. } in tools.terms {
+                    let Code::Plain(code) = code else { continue };
+                    for cell in piece.all().into_iter().filter(|_| code.store.row_len > 0) {
+                        let updated = code.compute(Request::Update, cell, &pass, &mut worker.plain);
+                        trial[code.store.row(cell)].copy_from_slice(updated);
+                    }
+                }
+                Ok(())
+            })
+        });
+        self.history.trial = trial;
+        comm.agree(filled)?;
+        let bad = self.stores().flat_map(|store| {
+            let is_bad = |&cell: &u32| {
+                !self.history.trial[store.row(cell)]
+                    .iter()
+                    .all(|value| value.is_finite())
+            };
+            (0..store.piece.len() as u32)
+                .filter(is_bad)
+                .map(|cell| store.piece.id(cell))
+        });
+        super::agree_on_cell(&comm, bad.min())
+    }
+}

@@ -1,0 +1,226 @@
+//! Adding equations to a model.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Model;
+use crate::Result;
+use crate::error::ModelError;
+use crate::expr::Scalar;
+use crate::fem::formula::{Formula, Source};
+use crate::fem::names::HistoryInfo;
+use crate::fem::plain::PlainLaw;
+use crate::fem::quantity::sealed::Quantity as _;
+use crate::fem::region::Quadrature;
+use crate::fem::{ElementKernel, Field, Fields, History, Point, Quantity, Region};
+
+/// A traced term.
+#[derive(Clone, Debug)]
+pub(in crate::fem) enum Law {
+    Energy(Formula),
+    /// The outputs are some measures, and then the flux that does work on each.
+    Flux(Formula),
+}
+
+impl Law {
+    pub fn formula(&self) -> &Formula {
+        let (Self::Energy(formula) | Self::Flux(formula)) = self;
+        formula
+    }
+
+    /// Fluxes that depend on no unknown have an energy, and so a symmetric tangent.
+    fn from_pairs(formula: Formula) -> Result<Self> {
+        let width = formula.width();
+        let fluxes = (formula.function).derive(|outputs| outputs[width / 2..width].to_vec())?;
+        let varies = formula.sources.iter().any(|(source, inputs)| {
+            matches!(source, Source::Field(_) | Source::Mean)
+                && inputs.clone().any(|input| fluxes.uses_input(input))
+        });
+        if varies {
+            return Ok(Self::Flux(formula));
+        }
+        let function = formula.function.derive(|outputs| {
+            let (measures, fluxes) = outputs[..width].split_at(width / 2);
+            let work = measures
+                .iter()
+                .zip(fluxes)
+                .map(|(&measure, &flux)| measure * flux);
+            [&[work.sum()], &outputs[width..]].concat()
+        })?;
+        Ok(Self::Energy(Formula {
+            function,
+            ..formula
+        }))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::fem) struct HistoryRules {
+    pub initial: Formula,
+    pub update: Option<Formula>,
+}
+
+impl<const D: usize> Model<D> {
+    /// Adds the integral of `density` over a region to the energy.
+    ///
+    /// A state in which the density is not finite, as `ln J` is in an inverted cell, is rejected.
+    pub fn energy(
+        &mut self,
+        region: impl Into<Region>,
+        density: impl FnOnce(&Point<'_, D>) -> Scalar,
+    ) -> Result<()> {
+        let formula = self.formula(region.into(), density)?;
+        self.add_law(Law::Energy(formula))
+    }
+
+    /// Adds a law that has no energy. The closure returns a measure, such as a strain or a
+    /// gradient, and the flux that does work on it. The residual gains the integral of the flux
+    /// times the measure's variation, and the Jacobian is in general unsymmetric.
+    ///
+    /// ```
+    /// # use halofem::fem::{Model, Region};
+    /// # fn heat(model: &mut Model<2>) -> halofem::Result<()> {
+    /// let t = model.scalar_field("temperature");
+    /// model.flux(Region::ALL, |p| (p.grad(t), (1.0 + 0.01 * p.value(t)) * p.grad(t)))
+    /// # }
+    /// ```
+    pub fn flux<Q: Quantity>(
+        &mut self,
+        region: impl Into<Region>,
+        measure_and_flux: impl FnOnce(&Point<'_, D>) -> (Q, Q),
+    ) -> Result<()> {
+        let formula = Point::trace(&self.names, region.into(), |point| {
+            let (measure, flux) = measure_and_flux(point);
+            [measure.entries(), flux.entries()].concat()
+        })?;
+        self.add_law(Law::from_pairs(formula)?)
+    }
+
+    /// Adds a force on a field: per unit of undeformed volume, area or length on cells, facets and
+    /// edges, and on each node of a group of nodes. It may depend on the fields.
+    pub fn load<F: Field>(
+        &mut self,
+        field: F,
+        region: impl Into<Region>,
+        force: impl FnOnce(&Point<'_, D>) -> F::Value,
+    ) -> Result<()> {
+        self.flux(region, |point| {
+            let force = force(point).entries();
+            (
+                point.value(field),
+                F::Value::from_entries(|entry| -force[entry]),
+            )
+        })
+    }
+
+    /// Adds a term that is computed by plain Rust code, one element at a time, on whole fields. Its
+    /// name appears in messages and checkpoints.
+    pub fn kernel(
+        &mut self,
+        name: &str,
+        region: impl Into<Region>,
+        fields: impl Fields,
+        kernel: impl ElementKernel,
+    ) -> Result<()> {
+        let (place, mut indices) = (region.into().place, Vec::new());
+        place.checked_dim(self.mesh())?;
+        for (first, width) in fields.list() {
+            let field = self.names.select_from(first, width)?.field;
+            if place == Region::GLOBAL.place {
+                self.names.expect_global(field, true)?;
+            }
+            if width != self.names.fields[field].components || indices.contains(&field) {
+                return Err(ModelError::invalid(format!(
+                    "kernel \"{name}\" must list field \"{}\" whole, and once",
+                    self.names.fields[field].name
+                )));
+            }
+            indices.push(field);
+        }
+        self.plain_laws.push(PlainLaw {
+            name: name.into(),
+            place,
+            fields: indices,
+            kernel: Arc::new(kernel),
+        });
+        Ok(())
+    }
+
+    /// Adds a quantity that is kept at the region's quadrature points, with its first value.
+    ///
+    /// Formulas on that region read it with [`Point::previous`], and are integrated at those same
+    /// points. It changes by its [`update`](Self::update), once for each accepted step.
+    pub fn history<Q: Quantity>(
+        &mut self,
+        name: &str,
+        region: impl Into<Region>,
+        initial: impl FnOnce(&Point<'_, D>) -> Q,
+    ) -> Result<History<Q>> {
+        let region = region.into();
+        let usual = match self.names.is_axisymmetric {
+            true => Quadrature::Mass,
+            false => Quadrature::Stiffness,
+        };
+        let quadrature = region.quadrature.unwrap_or(usual);
+        let region = region.with(quadrature);
+        let initial = self.formula(region.clone(), initial)?;
+        let is_state = |source| {
+            matches!(
+                source,
+                Source::Field(_) | Source::Previous(_) | Source::Updated(_)
+            )
+        };
+        if initial.uses(is_state) {
+            return Err(ModelError::invalid(format!(
+                "the first value of history \"{name}\" may not depend on a field or on history"
+            )));
+        }
+        self.history_rules.push(HistoryRules {
+            initial,
+            update: None,
+        });
+        let name = name.into();
+        self.names.histories.push(HistoryInfo { name, region });
+        Ok(History(
+            self.names.last_of(self.history_rules.len()),
+            PhantomData,
+        ))
+    }
+
+    /// Gives a history's value at the end of a step. All updates see the same previous values.
+    pub fn update<Q: Quantity>(
+        &mut self,
+        history: History<Q>,
+        value: impl FnOnce(&Point<'_, D>) -> Q,
+    ) -> Result<()> {
+        let index = self.names.index(history.0, self.history_rules.len())?;
+        let HistoryInfo { name, region } = &self.names.histories[index];
+        let formula = self.formula(region.clone(), value)?;
+        check_needs_no_update(&formula)?;
+        if self.history_rules[index].update.is_some() {
+            return Err(ModelError::invalid(format!(
+                "history \"{name}\" has an update already"
+            )));
+        }
+        self.history_rules[index].update = Some(formula);
+        Ok(())
+    }
+
+    fn add_law(&mut self, law: Law) -> Result<()> {
+        check_needs_no_update(law.formula())?;
+        if law.formula().fields().is_empty() {
+            return Err(ModelError::ConstantEnergy.into());
+        }
+        self.laws.push(law);
+        Ok(())
+    }
+}
+
+fn check_needs_no_update(formula: &Formula) -> Result<()> {
+    if formula.uses(|source| matches!(source, Source::Updated(_))) {
+        return Err(ModelError::invalid(
+            "only results may use a history's updated value: terms and updates use the previous one",
+        ));
+    }
+    Ok(())
+}

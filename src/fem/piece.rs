@@ -1,0 +1,154 @@
+//! This rank's elements of one type in a region.
+
+use std::sync::Arc;
+
+use super::names::Names;
+use super::region::Place;
+use crate::Result;
+use crate::error::ModelError;
+use crate::mesh::{CellType, Mesh};
+use crate::plan::{Elements, FieldLayout};
+
+#[derive(Clone, Debug)]
+pub(super) struct Piece {
+    mesh: Mesh,
+    pub place: Place,
+    pub cell_type: CellType,
+    /// Among the place's blocks.
+    pub block: usize,
+    /// The elements' positions in the block, unless they are all of it.
+    subset: Option<Arc<[u32]>>,
+    pub connectivity: Arc<[u32]>,
+}
+
+impl Piece {
+    /// One for each type that the place may have, also where this rank has no such element.
+    ///
+    /// The global region is a single point, on the one rank that `hosts_globals`.
+    pub fn all_of(place: &Place, mesh: &Mesh, hosts_globals: bool) -> Result<Vec<Self>> {
+        let piece = |cell_type, block, subset, connectivity| Self {
+            mesh: mesh.clone(),
+            place: place.clone(),
+            cell_type,
+            block,
+            subset,
+            connectivity,
+        };
+        if *place == Place::Global {
+            let nodes = vec![0; usize::from(hosts_globals)];
+            return Ok(vec![piece(CellType::Point1, 0, None, nodes.into())]);
+        }
+        let of_cells = place.group(mesh)?.filter(|group| group.dim() == mesh.dim());
+        let pieces = place
+            .blocks(mesh)?
+            .iter()
+            .enumerate()
+            .map(|(index, block)| {
+                let nodes_each = block.cell_type().node_count();
+                let subset = of_cells
+                    .map(|group| group.cells(index))
+                    .filter(|cells| cells.len() < block.len());
+                let nodes =
+                    |&cell: &u32| &block.connectivity()[cell as usize * nodes_each..][..nodes_each];
+                let connectivity = subset.map_or_else(
+                    || Arc::clone(block.connectivity()),
+                    |cells| cells.iter().flat_map(nodes).copied().collect(),
+                );
+                piece(
+                    block.cell_type(),
+                    index,
+                    subset.map(Arc::from),
+                    connectivity,
+                )
+            });
+        Ok(pieces.collect())
+    }
+
+    pub fn len(&self) -> usize {
+        self.connectivity.len() / self.cell_type.node_count()
+    }
+
+    /// The numbers of all these elements.
+    pub fn all(&self) -> Vec<u32> {
+        (0..self.len() as u32).collect()
+    }
+
+    pub fn nodes(&self, cell: u32) -> &[u32] {
+        let count = self.cell_type.node_count();
+        &self.connectivity[cell as usize * count..][..count]
+    }
+
+    /// An element's position in its block.
+    pub fn position(&self, cell: u32) -> usize {
+        self.subset
+            .as_ref()
+            .map_or(cell, |subset| subset[cell as usize]) as usize
+    }
+
+    /// A cell's position among all of this rank's, block after block.
+    pub fn position_in_mesh(&self, cell: u32) -> usize {
+        let earlier = self.mesh.blocks()[..self.block]
+            .iter()
+            .map(|block| block.len());
+        earlier.sum::<usize>() + self.position(cell)
+    }
+
+    /// The element's id in the input, or 0 for the global region.
+    pub fn id(&self, cell: u32) -> u64 {
+        let blocks = self.place.blocks(&self.mesh).unwrap_or_default();
+        blocks
+            .get(self.block)
+            .map_or(0, |block| block.ids()[self.position(cell)])
+    }
+
+    pub fn is_of_cells(&self) -> bool {
+        self.cell_type.dim() == self.mesh.dim()
+    }
+
+    /// The number that each of these elements has in another piece, unless that lacks one.
+    pub fn numbers_in(&self, other: &Self) -> Option<Vec<u32>> {
+        let is_same_block = self.block == other.block
+            && (self.place == other.place || self.is_of_cells() && other.is_of_cells());
+        let number = |cell| {
+            let position = is_same_block.then(|| self.position(cell) as u32)?;
+            let Some(subset) = &other.subset else {
+                return Some(position);
+            };
+            subset.binary_search(&position).ok().map(|at| at as u32)
+        };
+        (0..self.len() as u32).map(number).collect()
+    }
+
+    /// Fails unless the fields exist at all nodes of these elements.
+    pub fn check_has(&self, fields: &[usize], names: &Names) -> Result<()> {
+        for info in fields.iter().map(|&field| &names.fields[field]) {
+            if let Place::Group(_) = info.place {
+                let exists = info.place.node_flags(&self.mesh)?;
+                if !self.connectivity.iter().all(|&node| exists[node as usize]) {
+                    let what = format!("field \"{}\"", info.name);
+                    return Err(self.outside(what, &info.place));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn outside(&self, what: String, home: &Place) -> crate::Error {
+        let (home, region) = (home.to_string(), self.place.to_string());
+        ModelError::Outside { what, home, region }.into()
+    }
+
+    /// The elements as a plan sees them, on at least one field.
+    pub fn elements(&self, fields: &[usize], names: &Names, layouts: &[FieldLayout]) -> Elements {
+        let nodes = |field: usize| match names.fields[field].is_global() {
+            true => (1, vec![0; self.len()].into()),
+            false => (self.cell_type.node_count(), Arc::clone(&self.connectivity)),
+        };
+        let (nodes_each, connectivity) = nodes(fields[0]);
+        let first = Elements::new(layouts[fields[0]], nodes_each, connectivity);
+        fields[1..].iter().fold(first, |elements, &field| {
+            let (nodes_each, connectivity) = nodes(field);
+            elements.and(layouts[field], nodes_each, connectivity)
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Where a term, a constraint or a result holds.
+
+use std::fmt;
+
+use crate::Result;
+use crate::mesh::{CellBlock, Group, Mesh};
+
+/// A part of a mesh, and how to integrate over it. A `&str` converts to a group.
+///
+/// A group may hold cells, facets, edges or nodes. Over nodes, an integral is a sum.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub(super) place: Place,
+    pub(super) quadrature: Option<Quadrature>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    All,
+    Global,
+    Group(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Quadrature {
+    /// Enough for the stiffness of an undistorted cell.
+    Stiffness,
+    /// Enough for its mass too.
+    Mass,
+    Degree(usize),
+    Nodes,
+}
+
+impl Region {
+    /// Every cell.
+    pub const ALL: Self = Self::at(Place::All);
+
+    /// No part of the mesh: a formula of global unknowns and parameters, which counts once.
+    pub const GLOBAL: Self = Self::at(Place::Global);
+
+    const fn at(place: Place) -> Self {
+        Self {
+            place,
+            quadrature: None,
+        }
+    }
+
+    /// The group of this name.
+    pub fn group(name: &str) -> Self {
+        Self::at(Place::Group(name.into()))
+    }
+
+    /// With a Gauss rule that is exact for polynomials of this degree, which is at most 15.
+    #[must_use]
+    pub fn degree(self, degree: usize) -> Self {
+        self.with(Quadrature::Degree(degree))
+    }
+
+    /// With the nodes as quadrature points, which lumps a mass matrix. Their weights are in the
+    /// ratio of that matrix's diagonal, so all are positive.
+    #[must_use]
+    pub fn at_nodes(self) -> Self {
+        self.with(Quadrature::Nodes)
+    }
+
+    pub(super) fn with(self, quadrature: Quadrature) -> Self {
+        Self {
+            quadrature: Some(quadrature),
+            ..self
+        }
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Region {
+    fn from(name: T) -> Self {
+        Self::group(name.as_ref())
+    }
+}
+
+impl From<&Region> for Region {
+    fn from(region: &Region) -> Self {
+        region.clone()
+    }
+}
+
+/// The group's name in quotes, or words for the others.
+impl fmt::Display for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place.fmt(f)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::All => f.write_str("the whole mesh"),
+            Self::Global => f.write_str("the global region"),
+            Self::Group(name) => write!(f, "\"{name}\""),
+        }
+    }
+}
+
+impl Place {
+    pub fn group<'a>(&self, mesh: &'a Mesh) -> Result<Option<&'a Group>> {
+        match self {
+            Self::Group(name) => mesh.group(name).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// The name that errors list it under.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Group(name) => name.clone(),
+            other => other.to_string(),
+        }
+    }
+
+    /// Fails unless it exists, and has all its members.
+    pub fn checked_dim(&self, mesh: &Mesh) -> Result<usize> {
+        match self.group(mesh)? {
+            Some(group) => group.check_complete().map(|()| group.dim()),
+            None if *self == Self::All => Ok(mesh.dim()),
+            None => Ok(0),
+        }
+    }
+
+    /// The blocks that its members are in. The global region has none.
+    pub fn blocks<'a>(&self, mesh: &'a Mesh) -> Result<&'a [CellBlock]> {
+        Ok(match self.group(mesh)? {
+            Some(group) if group.dim() < mesh.dim() => group.blocks(),
+            _ if *self == Self::Global => &[],
+            _ => mesh.blocks(),
+        })
+    }
+
+    /// Whether each local node belongs to it, on any rank.
+    pub fn node_flags(&self, mesh: &Mesh) -> Result<Vec<bool>> {
+        let mut flags = vec![*self == Self::All; mesh.node_ids().len()];
+        for &node in self.group(mesh)?.map_or(&[][..], Group::nodes) {
+            flags[node as usize] = true;
+        }
+        Ok(flags)
+    }
+}

@@ -1,0 +1,153 @@
+//! Connecting a formula's inputs to the data of some elements.
+
+use std::sync::Arc;
+
+use super::formula::{Formula, Source};
+use super::history::Store;
+use super::kernel::{Array, Cells, Channel, Lookup, SIMPLEX_EDGES};
+use super::names::Names;
+use super::piece::Piece;
+use super::quadrature::Rule;
+use super::region::Place;
+use crate::Result;
+use crate::mesh::CellType;
+use crate::plan::FieldLayout;
+
+/// Where all that a formula can read is kept on this rank.
+#[derive(Debug)]
+pub(super) struct Context {
+    pub names: Names,
+    /// Of each field, at all nodes.
+    pub layouts: Vec<FieldLayout>,
+    /// Of each history, for each of its region's pieces.
+    pub stores: Vec<Vec<Store>>,
+    /// Whether this is the first rank that has a node.
+    pub hosts_globals: bool,
+}
+
+impl Context {
+    pub fn pieces(&self, place: &Place) -> Result<Vec<Piece>> {
+        Piece::all_of(place, &self.names.mesh, self.hosts_globals)
+    }
+
+    /// With the formula's own quadrature.
+    pub fn cells(&self, formula: &Formula, piece: &Piece) -> Result<Cells> {
+        let rule = Rule::new(piece.cell_type, formula.quadrature(&self.names)?);
+        self.cells_with(formula, piece, rule)
+    }
+
+    pub fn cells_with(&self, formula: &Formula, piece: &Piece, rule: Rule) -> Result<Cells> {
+        let (names, dim) = (&self.names, self.names.dim);
+        let fields: Vec<_> = formula.fields().iter().map(|(field, _)| *field).collect();
+        piece.check_has(&fields, names)?;
+        let input_of = |wanted| {
+            let mut sources = formula.sources.iter();
+            sources.find_map(|(source, inputs)| (*source == wanted).then_some(inputs.start))
+        };
+        let is_axisymmetric = names.is_axisymmetric && piece.cell_type.dim() > 0;
+        Ok(Cells {
+            mesh: names.mesh.clone(),
+            dim,
+            is_straight: straight_cells(piece, names.mesh.coordinates()),
+            connectivity: Arc::clone(&piece.connectivity),
+            channels: self.channels(formula, piece.cell_type),
+            lookups: self.lookups(formula, piece)?,
+            uses_position: is_axisymmetric || formula.uses_position(dim),
+            uses_values: formula.uses_values(dim),
+            uses_means: formula.uses(|source| source == Source::Mean),
+            projector_input: input_of(Source::Projector),
+            normal_input: input_of(Source::Normal),
+            is_axisymmetric,
+            rule,
+        })
+    }
+
+    fn channels(&self, formula: &Formula, cell_type: CellType) -> Vec<Channel> {
+        let (mut channels, mut first_entry) = (Vec::new(), 0);
+        for (field, inputs) in formula.fields() {
+            let (layout, is_global) = (self.layouts[field], self.names.fields[field].is_global());
+            let inputs = inputs.step_by(1 + self.names.dim).enumerate();
+            channels.extend(inputs.map(|(component, input)| Channel {
+                first_unknown: layout.range().start + component,
+                first_entry: first_entry + component,
+                stride: layout.components(),
+                input,
+                is_global,
+            }));
+            first_entry += layout.components() * if is_global { 1 } else { cell_type.node_count() };
+        }
+        channels
+    }
+
+    fn lookups(&self, formula: &Formula, piece: &Piece) -> Result<Vec<Lookup>> {
+        let mut lookups = Vec::new();
+        for (source, inputs) in &formula.sources {
+            let (array, rows) = match *source {
+                Source::CellArray(array) => {
+                    let rows = piece
+                        .all()
+                        .into_iter()
+                        .map(|cell| piece.position_in_mesh(cell) as u32);
+                    (
+                        Array::Cells(Arc::clone(&self.names.cell_arrays[array])),
+                        rows.collect(),
+                    )
+                }
+                Source::Previous(history) => {
+                    let (start, rows) = self.history_rows(history, piece)?;
+                    (Array::Previous(start), rows)
+                }
+                Source::Updated(history) => {
+                    let (start, rows) = self.history_rows(history, piece)?;
+                    (Array::Updated(start), rows)
+                }
+                _ => continue,
+            };
+            let inputs = inputs.clone();
+            lookups.push(Lookup {
+                array,
+                rows,
+                inputs,
+            });
+        }
+        Ok(lookups)
+    }
+
+    /// Where a history starts for elements of this type, and each one's row from there.
+    fn history_rows(&self, history: usize, piece: &Piece) -> Result<(usize, Vec<u32>)> {
+        let mut stores = self.stores[history].iter();
+        let found = stores.find_map(|store| Some((store.start, piece.numbers_in(&store.piece)?)));
+        found.ok_or_else(|| {
+            let info = &self.names.histories[history];
+            piece.outside(format!("history \"{}\"", info.name), &info.region.place)
+        })
+    }
+}
+
+/// Which quadratic simplices are affine to rounding, as most are away from curved boundaries.
+fn straight_cells(piece: &Piece, coordinates: &[[f64; 3]]) -> Vec<bool> {
+    let cell_type = piece.cell_type;
+    if !matches!(cell_type, CellType::Tri6 | CellType::Tet10) {
+        return Vec::new();
+    }
+    let is_straight = |nodes: &[u32]| {
+        nodes[cell_type.dim() + 1..]
+            .iter()
+            .zip(SIMPLEX_EDGES)
+            .all(|(&middle, [first, second])| {
+                let [middle, first, second] =
+                    [middle, nodes[first], nodes[second]].map(|node| coordinates[node as usize]);
+                let size = first
+                    .iter()
+                    .chain(&second)
+                    .fold(0.0, |size, x| x.abs().max(size));
+                (0..3).all(|axis| {
+                    (first[axis] + second[axis] - 2.0 * middle[axis]).abs()
+                        <= 8.0 * f64::EPSILON * size
+                })
+            })
+    };
+    (piece.connectivity.chunks_exact(cell_type.node_count()))
+        .map(is_straight)
+        .collect()
+}
