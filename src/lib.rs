@@ -17,6 +17,7 @@ pub mod comm;
 pub mod error;
 pub mod expr;
 pub mod fem;
+pub mod mechanics;
 pub mod mesh;
 #[cfg(feature = "petsc")]
 pub mod petsc;

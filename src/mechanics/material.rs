@@ -1,0 +1,53 @@
+//! What a solid needs to know of a material.
+
+use crate::Result;
+use crate::error::ModelError;
+use crate::expr::{Scalar, Tensor};
+
+/// An elastic law, for [`Solid::add`](super::Solid::add).
+///
+/// It is made inside a formula, so its constants may be numbers, parameters, values per cell or
+/// functions of position.
+pub trait Material {
+    /// What its energy is a function of.
+    const THEORY: Theory;
+
+    /// The energy per unit of undeformed volume.
+    fn energy(&self, deformation: Tensor<3>) -> Scalar;
+
+    /// Fails if a constant that is a plain number is out of range.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// How a [`Material`] measures deformation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Theory {
+    /// By the small strain, in which its energy is quadratic.
+    Linear,
+    /// By the small strain.
+    SmallStrain,
+    /// By the deformation gradient.
+    FiniteStrain,
+}
+
+/// Passes a symbol, whose value is not known yet.
+pub(super) fn require(
+    what: &str,
+    value: Scalar,
+    range: &str,
+    is_in: impl Fn(f64) -> bool,
+) -> Result<()> {
+    match value.value() {
+        Some(value) if !(value.is_finite() && is_in(value)) => {
+            Err(ModelError::Invalid(format!("{what} must be {range}, but is {value}")).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn require_positive(what: &str, value: Scalar) -> Result<()> {
+    require(what, value, "positive", |value| value > 0.0)
+}
