@@ -52,3 +52,7 @@ pub use tensor::{Tensor, Vector};
 pub(crate) use calculus::{directional, gradient, hessian};
 pub(crate) use function::Function;
 pub(crate) use tape::{LANES, Register, Tape};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/formulas.md")]
+struct FormulasManual;

@@ -1,9 +1,13 @@
 //! Tests that need the internal interface, and what they share.
 
+mod branches;
 mod derivatives;
 mod elementary;
+mod laws;
 mod neo_hookean;
 mod random;
+mod routes;
+mod spectral;
 mod tapes;
 mod tracing;
 
@@ -41,13 +45,25 @@ fn run(back_end: Arch, tape: &Tape, frame: &mut [Register]) {
     back_end.dispatch(Run(tape, frame));
 }
 
-/// The first `M` outputs at each point. One frame serves all runs, as in an assembly.
+/// The first `M` outputs at each point.
 fn evaluate<const N: usize, const M: usize>(
     back_end: Arch,
     tape: &Tape,
     parameters: &[f64],
     points: &[[f64; N]],
 ) -> Vec<[f64; M]> {
+    let results = evaluate_first(M, back_end, tape, parameters, points).into_iter();
+    results.map(|outputs| outputs.try_into().unwrap()).collect()
+}
+
+/// One frame serves all runs, as in an assembly.
+fn evaluate_first<const N: usize>(
+    count: usize,
+    back_end: Arch,
+    tape: &Tape,
+    parameters: &[f64],
+    points: &[[f64; N]],
+) -> Vec<Vec<f64>> {
     let mut frame = vec![Register([f64::NAN; LANES]); tape.frame_len()];
     tape.prepare(&mut frame, parameters);
     let mut results = Vec::new();
@@ -59,7 +75,7 @@ fn evaluate<const N: usize, const M: usize>(
         for (lane, point) in batch.iter().enumerate() {
             let is_intact = |i: usize| frame[i].0[lane].to_bits() == point[i].to_bits();
             assert!((0..N).all(is_intact), "a run overwrote an input");
-            results.push(std::array::from_fn(|j| frame[tape.output(j)].0[lane]));
+            results.push((0..count).map(|j| frame[tape.output(j)].0[lane]).collect());
         }
     }
     results

@@ -1,4 +1,5 @@
 //! Formulas on constants, through the public interface.
 
+mod condition;
 mod scalar;
 mod tensor;

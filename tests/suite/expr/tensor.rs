@@ -1,8 +1,8 @@
 //! Tensors against nalgebra on `f64`.
 
 use approx::assert_relative_eq;
-use halofem::expr::{Scalar, Tensor, Vector, derivative};
-use nalgebra::{DMatrix, SMatrix};
+use halofem::expr::{Scalar, Tensor, Vector, derivative, of_eigenvalues, of_principal_stretches};
+use nalgebra::{DMatrix, Matrix2, SMatrix};
 
 fn sample<const R: usize, const C: usize>(seed: f64) -> SMatrix<f64, R, C> {
     SMatrix::from_fn(|i, j| (seed + ((i * C + j) as f64).powi(2)).sin()) + 2.0 * SMatrix::identity()
@@ -32,6 +32,7 @@ fn check_square<const D: usize>() {
     assert_scalar(tensor.trace(), matrix.trace());
     assert_scalar(tensor.determinant(), determinant);
     assert_tensor(tensor.inverse(), inverse);
+    assert_tensor(tensor.cofactor() / determinant, inverse.transpose());
     assert_tensor(tensor.symmetric(), matrix.symmetric_part());
     assert_tensor(tensor.deviatoric(), matrix - mean * SMatrix::identity());
     assert_tensor(
@@ -98,4 +99,32 @@ fn arrays_are_rows_and_entries_can_be_set() {
     vector[0] += 2.0;
     assert_tensor(tensor * vector, [2.0, 18.0].into());
     assert_eq!(format!("{tensor:?}"), "[[1.0, 2.0, 3.0], [9.0, 5.0, 6.0]]");
+}
+
+#[test]
+fn a_singular_tensor_has_cofactors() {
+    let flat = Tensor::from([[1.0, 2.0], [3.0, 6.0]]);
+    assert_tensor(flat.cofactor(), Matrix2::new(6.0, -3.0, -2.0, 1.0));
+}
+
+#[test]
+fn eigenvalues_and_stretches_of_constants() {
+    let largest = |[a, b, c]: [Scalar; 3]| a.max(b).max(c);
+    for seed in 0..50 {
+        let matrix = sample::<3, 3>(f64::from(seed));
+        let eigen = matrix.symmetric_part().symmetric_eigen();
+        let axis = eigen.eigenvectors.column(eigen.eigenvalues.imax());
+        assert_scalar(
+            of_eigenvalues(matrix.into(), largest),
+            eigen.eigenvalues.max(),
+        );
+        assert_tensor(
+            derivative(|a| of_eigenvalues(a, largest), matrix.into()),
+            axis * axis.transpose(),
+        );
+        assert_scalar(
+            of_principal_stretches(matrix.into(), largest),
+            matrix.singular_values().max(),
+        );
+    }
 }
