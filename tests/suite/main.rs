@@ -5,6 +5,7 @@ mod comm;
 mod expr;
 mod fem;
 mod launch;
+mod mechanics;
 mod mesh;
 #[cfg(feature = "petsc")]
 mod petsc;

@@ -1,5 +1,6 @@
 //! Whole solves, with real PETSc under `mpirun`.
 
+mod coupled;
 mod embedded;
 mod exact;
 mod failures;
