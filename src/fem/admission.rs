@@ -14,9 +14,6 @@ pub(super) fn check<const D: usize>(model: &Model<D>) -> Result<()> {
     if D == 1 {
         check_along_x(mesh)?;
     }
-    if model.is_axisymmetric() {
-        check_radii(mesh)?;
-    }
     Ok(())
 }
 
@@ -84,16 +81,21 @@ fn check_names<const D: usize>(model: &Model<D>) -> Result<()> {
     }
 }
 
-/// Collective.
-fn check_radii(mesh: &Mesh) -> Result<()> {
-    let [low, high] = mesh.bounding_box()?;
-    if low[0] < -1e-9 * (high[0] - low[0]) {
+/// How far rounding may put a point from an axisymmetric model's axis. Fails if a node is further
+/// behind it. Collective.
+pub(super) fn axis_width<const D: usize>(model: &Model<D>) -> Result<f64> {
+    if !model.is_axisymmetric() {
+        return Ok(0.0);
+    }
+    let [low, high] = model.mesh().bounding_box()?;
+    let width = 1e-9 * (high[0] - low[0]);
+    if low[0] < -width {
         return Err(ModelError::invalid(format!(
             "x is the radius of an axisymmetric model, but the mesh reaches x = {}",
             low[0]
         )));
     }
-    Ok(())
+    Ok(width)
 }
 
 /// Fails if a line's length is not that of its shadow on the x axis. Collective.

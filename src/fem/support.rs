@@ -23,6 +23,8 @@ pub(super) struct Context {
     pub stores: Vec<Vec<Store>>,
     /// Whether this is the first rank that has a node.
     pub hosts_globals: bool,
+    /// The radius below which a point of an axisymmetric model is on the axis, but for rounding.
+    pub axis_width: f64,
 }
 
 impl Context {
@@ -58,6 +60,7 @@ impl Context {
             projector_input: input_of(Source::Projector),
             normal_input: input_of(Source::Normal),
             is_axisymmetric,
+            axis_width: self.axis_width,
             rule,
         })
     }

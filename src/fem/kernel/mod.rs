@@ -51,6 +51,8 @@ pub(super) struct Cells {
     pub is_straight: Vec<bool>,
     /// Whether weights include the circumference, for which the position is used.
     pub is_axisymmetric: bool,
+    /// Smaller radii count as 0.
+    pub axis_width: f64,
     pub uses_position: bool,
     pub uses_values: bool,
     pub uses_means: bool,
@@ -386,10 +388,13 @@ impl<S: Simd, const N: usize, const D: usize> Round<'_, S, N, D> {
         }
         if task.cells.is_axisymmetric {
             for slot in 0..cells.len().div_ceil(S::F64_LANES) * self.weights.len() {
-                let circumference = simd.mul_f64s(
-                    self.read(self.origin(slot), 0),
-                    simd.splat_f64s(std::f64::consts::TAU),
-                );
+                let origin = self.origin(slot);
+                let (radius, least) =
+                    (self.read(origin, 0), simd.splat_f64s(task.cells.axis_width));
+                let radius =
+                    simd.select_f64s(simd.less_than_f64s(radius, least), self.zero(), radius);
+                self.frames[origin] = radius;
+                let circumference = simd.mul_f64s(radius, simd.splat_f64s(std::f64::consts::TAU));
                 self.geometry[slot].weight =
                     simd.mul_f64s(self.geometry[slot].weight, circumference);
             }
