@@ -10,6 +10,7 @@ use clap::Parser;
 use halofem::comm::{Comm, Op};
 use halofem::expr::Tensor;
 use halofem::fem::{Assembler, Field, Model, Region};
+use halofem::mechanics::{J2Plasticity, LinearElastic, Solid};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::petsc::{Mat, Vector};
 use halofem::plan::{Plan, PlanKind};
@@ -19,12 +20,21 @@ use serde_json::json;
 const MU: f64 = 1.0;
 const LAMBDA: f64 = 1.5;
 
-/// Each workload's name, cell type and number of boxes along a side. The last runs only by name.
-const WORKLOADS: [(&str, CellType, usize); 5] = [
+/// With these, about half of the points yield.
+const YIELD_STRESS: f64 = 0.16;
+const HARDENING: f64 = 0.1;
+
+/// History comes from one earlier step, to this share of the displacement.
+const EARLIER_SHARE: f64 = 0.8;
+
+/// Each workload's name, cell type and number of boxes along a side. The last two run only by name.
+const WORKLOADS: [(&str, CellType, usize); 7] = [
     ("poisson-tet4", CellType::Tet4, 64),
     ("neohooke-tet4", CellType::Tet4, 48),
     ("neohooke-tet10", CellType::Tet10, 20),
     ("neohooke-hex8", CellType::Hex8, 48),
+    ("j2-hex8", CellType::Hex8, 48),
+    ("j2-tet4", CellType::Tet4, 48),
     ("neohooke-hex27", CellType::Hex27, 16),
 ];
 
@@ -71,6 +81,17 @@ fn neo_hooke(mesh: &Mesh) -> Result<(Model<3>, impl Field<Numbers = [f64; 3]> + 
     Ok((model, u))
 }
 
+fn j2(mesh: &Mesh) -> Result<(Model<3>, impl Field<Numbers = [f64; 3]> + use<>)> {
+    let mut model = Model::new(mesh)?;
+    let u = model.vector_field("u");
+    let ratio = LAMBDA / (2.0 * (LAMBDA + MU));
+    let elastic = LinearElastic::new(2.0 * MU * (1.0 + ratio), ratio);
+    Solid::new(u).add_plastic(&mut model, Region::ALL, |_| {
+        J2Plasticity::new(elastic, YIELD_STRESS, HARDENING)
+    })?;
+    Ok((model, u))
+}
+
 /// The best time of the slowest rank.
 fn seconds(comm: &Comm, repeats: usize, mut action: impl FnMut() -> Result<()>) -> Result<f64> {
     (0..repeats).try_fold(f64::INFINITY, |best, _| {
@@ -99,6 +120,7 @@ fn measure<F: Field>(
     let (mut residual, mut product) = (x.duplicate()?, x.duplicate()?);
     assembler.interpolate(u, state, x.as_mut_slice())?;
     let x = x.as_slice();
+    assembler.commit(&Vec::from_iter(x.iter().map(|x| EARLIER_SHARE * x)))?;
 
     let mut hessian = || matrix.assemble(|values| assembler.at(x)?.hessian(values));
     let (first_hessian_s, hessian_s) = (
@@ -160,6 +182,8 @@ fn run(world: &Comm, workload: &str, plan: PlanKind) -> Result<()> {
     }
     let figures = if name.starts_with("poisson") {
         measure(&mesh, plan, poisson, |position| displacement(position)[0])?
+    } else if name.starts_with("j2") {
+        measure(&mesh, plan, j2, displacement)?
     } else {
         measure(&mesh, plan, neo_hooke, displacement)?
     };
@@ -178,7 +202,7 @@ fn run(world: &Comm, workload: &str, plan: PlanKind) -> Result<()> {
 fn main() -> ExitCode {
     let mut arguments = Arguments::parse();
     if arguments.workloads.is_empty() {
-        arguments.workloads = WORKLOADS[..4]
+        arguments.workloads = WORKLOADS[..5]
             .iter()
             .map(|(name, ..)| (*name).into())
             .collect();
