@@ -1,18 +1,19 @@
 //! The examples and benchmarks, run as a user runs them.
 
 mod assembly;
+mod cook;
 mod exchange;
 mod hyperelastic;
 mod own_elements;
 mod partition;
 mod quickstart;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::launch::Outcome;
+use crate::launch::{Outcome, mpirun};
 
 /// Builds an `--example` or a `--bench`, so that a stale one is never tested.
 fn build(kind: &str, name: &str) -> PathBuf {
@@ -60,4 +61,17 @@ fn assert_close(found: &Value, expected: &Value, field: &str, tolerance: f64) {
         error <= tolerance,
         "{field} is off by {error:e}:\n{found}\n{expected}"
     );
+}
+
+/// Runs an example that plots, with its plot in `folder`. Arguments are separated by spaces.
+fn run_plotting(program: &Path, ranks: usize, folder: &Path, arguments: &str) -> Outcome {
+    let arguments = format!("--plot {}/plot.svg {arguments}", folder.display());
+    mpirun(ranks, program, arguments.split_whitespace())
+}
+
+/// The job failed with one message, which has these words, and printed no result.
+fn assert_refused(job: &Outcome, words: &str) {
+    assert!(!job.success && !job.stdout.contains('{'), "{job:?}");
+    assert_eq!(job.stderr.matches("error: ").count(), 1, "{job:?}");
+    assert!(job.stderr.contains(words), "{job:?}");
 }

@@ -1,0 +1,145 @@
+//! What the examples that check their answers have in common: flags, the report and plots.
+
+pub mod plot;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Args, Parser};
+use halofem::comm::Comm;
+use halofem::mesh::Vtu;
+use halofem::plan::PlanKind;
+use halofem::{Error, Result};
+use serde_json::{Value, json};
+
+#[derive(Args)]
+pub struct Flags {
+    /// exchange or allreduce
+    #[arg(long, default_value_t)]
+    pub plan: PlanKind,
+    /// Draw the curves in this .svg file
+    #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_CRATE_NAME"), ".svg"))]
+    pub plot: PathBuf,
+    /// Write the last state, with its stresses, to this .vtu file
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Print one JSON object; progress then goes to standard error
+    #[arg(long)]
+    json: bool,
+    /// Options for PETSc, such as -snes_monitor
+    #[arg(last = true)]
+    petsc_options: Vec<String>,
+}
+
+/// A result, with its reference value and the relative error that it may have.
+pub struct Check {
+    name: &'static str,
+    found: f64,
+    expected: f64,
+    tolerance: f64,
+}
+
+impl Check {
+    pub fn new(name: &'static str, found: f64, expected: f64, tolerance: f64) -> Self {
+        Self {
+            name,
+            found,
+            expected,
+            tolerance,
+        }
+    }
+
+    fn error(&self) -> f64 {
+        (self.found / self.expected - 1.0).abs()
+    }
+
+    fn passes(&self) -> bool {
+        self.error() <= self.tolerance
+    }
+}
+
+impl Display for Check {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            name,
+            found,
+            expected,
+            tolerance,
+        } = self;
+        let (error, tolerance) = (100.0 * self.error(), 100.0 * tolerance);
+        write!(
+            f,
+            "{name} is {found:.4} against {expected:.4}: off by {error:.4} %, with {tolerance} % allowed"
+        )
+    }
+}
+
+impl Flags {
+    /// Fails before any work is done if the files cannot be written. Collective.
+    pub fn prepare(&self, world: &Comm) -> Result<()> {
+        if self.json {
+            halofem::petsc::print_to_stderr()?;
+        }
+        if let Some(path) = &self.output {
+            Vtu::check_writable(world, path)?;
+        }
+        plot::check_writable(world, &self.plot)
+    }
+
+    /// Prints a line of progress, once.
+    pub fn say(&self, world: &Comm, line: impl Display) {
+        match (world.rank(), self.json) {
+            (0, true) => eprintln!("{line}"),
+            (0, false) => println!("{line}"),
+            _ => {}
+        }
+    }
+
+    /// Prints the checks, which join `fields` in the JSON object, or fails if any of them does.
+    pub fn report(&self, world: &Comm, mut fields: Value, checks: &[Check]) -> Result<()> {
+        let failed = checks.iter().filter(|check| !check.passes());
+        let complaints: String = failed.map(|check| format!("\n  {check}")).collect();
+        if !complaints.is_empty() {
+            return Err(Error::other(format!("the answer is wrong:{complaints}")));
+        }
+        fields["ranks"] = json!(world.size());
+        for check in checks {
+            self.say(world, check);
+            fields[check.name] = json!(check.found);
+        }
+        if self.json && world.rank() == 0 {
+            println!("{fields}");
+        }
+        Ok(())
+    }
+}
+
+/// Runs `job` on rank 0, and names the file in any error. Collective.
+pub fn with_file(
+    world: &Comm,
+    path: &Path,
+    job: impl FnOnce() -> std::io::Result<()>,
+) -> Result<()> {
+    let outcome = if world.rank() == 0 { job() } else { Ok(()) };
+    world.agree(outcome.map_err(|cause| Error::other(format!("{}: {cause}", path.display()))))
+}
+
+/// Parses the command line after MPI has started, so that help and complaints are printed once.
+pub fn run<A: Parser>(program: impl FnOnce(&Comm, A) -> Result<()>) -> ExitCode {
+    halofem::run(|world| match A::try_parse() {
+        Ok(arguments) => program(world, arguments),
+        Err(complaint) if complaint.use_stderr() => {
+            let hint = match complaint.kind() {
+                ErrorKind::UnknownArgument => "\nOptions for PETSc go last, after '--'.",
+                _ => "",
+            };
+            let text = complaint.to_string();
+            let text = text.trim_start_matches("error: ").trim_end();
+            Err(Error::other(format!("{text}{hint}")))
+        }
+        Err(help) if world.rank() == 0 => Ok(help.print()?),
+        Err(_) => Ok(()),
+    })
+}
