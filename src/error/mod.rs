@@ -17,7 +17,7 @@ pub use mesh::MeshError;
 pub use model::ModelError;
 pub use petsc::PetscError;
 pub use plan::PlanError;
-pub use solve::SolveError;
+pub use solve::{Motion, SolveError};
 
 use serde::{Deserialize, Serialize};
 

@@ -145,46 +145,11 @@ pub enum ModelError {
         /// The node.
         node: u64,
     },
-    /// A ramp of no steps was asked for.
-    #[error("a ramp needs at least one step")]
-    NoSteps,
     /// A cell's energy or force is a NaN or an infinity.
     #[error("the energy or its derivative is not finite in cell {cell}, which may be inverted")]
     BadCell {
         /// The lowest such cell.
         cell: u64,
-    },
-    /// A solve cannot begin, because the energy is not finite in the state that it starts from.
-    #[error(
-        "the solve cannot start: the energy or its derivative is not finite in cell {cell}; `set_guess` gives another start"
-    )]
-    BadStart {
-        /// The lowest such cell.
-        cell: u64,
-    },
-    /// The prescribed values changed so much that the predicted state is not finite.
-    #[error(
-        "the solve did not converge: the predicted step leaves cell {cell} inverted, or its energy not finite; take smaller steps"
-    )]
-    StepTooLarge {
-        /// The lowest such cell.
-        cell: u64,
-    },
-    /// The residual kept falling, but so did the forces that it is measured against.
-    #[error(
-        "the solve did not converge: the forces vanish as fast as the residual, so there may be no equilibrium"
-    )]
-    VanishingForces,
-    /// A solve failed. The solver keeps the last state that it reached.
-    #[error("{}{cause}{}", describe_parameters(parameters), describe_cell(*cell))]
-    #[non_exhaustive]
-    SolveFailed {
-        /// The name and value of each parameter.
-        parameters: Vec<(String, f64)>,
-        /// The lowest cell that was not finite in a trial step, if any was.
-        cell: Option<u64>,
-        /// What stopped the solve.
-        cause: Box<super::Error>,
     },
 }
 
@@ -192,22 +157,4 @@ impl ModelError {
     pub(crate) fn invalid(why: impl Into<String>) -> super::Error {
         Self::Invalid(why.into()).into()
     }
-}
-
-fn describe_parameters(parameters: &[(String, f64)]) -> String {
-    let values: Vec<_> = parameters
-        .iter()
-        .map(|(name, value)| format!("{name} = {value}"))
-        .collect();
-    if values.is_empty() {
-        String::new()
-    } else {
-        format!("at {}, ", values.join(", "))
-    }
-}
-
-fn describe_cell(cell: Option<u64>) -> String {
-    cell.map_or_else(String::new, |cell| {
-        format!("; {}: smaller steps may help", ModelError::BadCell { cell })
-    })
 }

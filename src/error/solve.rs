@@ -38,6 +38,25 @@ pub enum SolveError {
         /// What stopped that attempt.
         cause: Box<Error>,
     },
+    /// A rigid motion of a whole field meets no force.
+    #[error("nothing holds field \"{field}\": {motion}")]
+    NotHeld {
+        /// The field.
+        field: String,
+        /// The first such motion, of perhaps several.
+        motion: Motion,
+    },
+    /// Some other motion meets no force.
+    #[error(
+        "nothing holds field \"{field}\"{}: a part of the body may be loose, hinged or without stiffness",
+        node.map_or_else(String::new, |node| format!(" at node {node}"))
+    )]
+    Mechanism {
+        /// The field that moves most.
+        field: String,
+        /// A node that moves, unless the field is a global unknown.
+        node: Option<u64>,
+    },
     /// The energy is not finite in the state that a step starts from.
     #[error(
         "the solve cannot start: the energy or its derivative is not finite in cell {cell}; `set_guess` gives another start"
@@ -73,6 +92,28 @@ pub enum SolveError {
         /// Which call, from 1.
         call: u64,
     },
+}
+
+/// How a field that is [not held](SolveError::NotHeld) can move.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Motion {
+    /// Any constant can be added to a field of one component.
+    #[error("it has no fixed value, so any constant can be added to it; fix it somewhere")]
+    Constant,
+    /// Along a unit vector, which is rounded to three decimals.
+    #[error("it is free to move along {}; fix it in that direction", describe_direction(.0))]
+    Translation([f64; 3]),
+    /// About some point or axis.
+    #[error("it is free to rotate; fix it at more nodes")]
+    Rotation,
+}
+
+fn describe_direction(direction: &[f64; 3]) -> String {
+    match direction.iter().position(|&component| component == 1.0) {
+        Some(axis) => ["x", "y", "z"][axis].into(),
+        None => format!("{direction:?}"),
+    }
 }
 
 fn listed(before: &str, parameters: &[(String, f64)], after: &str) -> String {

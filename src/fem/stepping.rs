@@ -130,6 +130,55 @@ impl Assembler {
             .collect()
     }
 
+    /// The names of those fields.
+    pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
+        let nodal = self
+            .context
+            .names
+            .fields
+            .iter()
+            .filter(|info| !info.is_global());
+        nodal.map(|info| info.name.as_str())
+    }
+
+    /// An owned vector of numbers between 1 and 2 that follow no pattern of the mesh, and do not depend
+    /// on the partition. Collective.
+    pub(crate) fn arbitrary_vector(&self) -> Result<Vec<f64>> {
+        let value = |unknown| {
+            let name = self.whole.layout().natural_id(unknown);
+            name.map_or(1.0, |name| {
+                let seed =
+                    name.node as f64 + 0.3 * name.component as f64 + 0.07 * name.field as f64;
+                1.0 + (1e4 * seed.sin()).rem_euclid(1.0)
+            })
+        };
+        let local: Vec<_> = (0..self.plan.local_len() as u32).map(value).collect();
+        let mut owned = vec![0.0; self.plan.owned_len()];
+        self.plan.take_owned(&local, &mut owned).map(|()| owned)
+    }
+
+    /// The field and the lowest node, unless it is global, at which an owned vector has most of its
+    /// largest magnitude. Collective.
+    pub(crate) fn where_large(&self, owned: &[f64]) -> Result<(String, Option<u64>)> {
+        let (comm, mut local) = (self.plan.comm(), vec![0.0; self.plan.local_len()]);
+        self.plan.scatter_forward(owned, &mut local)?;
+        let largest = owned.iter().fold(0.0, |largest, x| x.abs().max(largest));
+        // No simple fraction, which rounding would tip either way on a regular grid.
+        let large = 0.618 * comm.all_reduce_value(largest, Op::Max)?;
+        let names: Vec<_> = (0..)
+            .zip(local)
+            .filter(|(_, value)| value.abs() >= large)
+            .filter_map(|(unknown, _)| self.whole.layout().natural_id(unknown))
+            .collect();
+        let fields = &self.context.names.fields;
+        let field = names.iter().map(|name| name.field).min();
+        let field = comm.all_reduce_value(field.unwrap_or(fields.len() - 1), Op::Min)?;
+        let nodes = names.iter().filter(|name| name.field == field);
+        let node = nodes.map(|name| name.node).min().unwrap_or(u64::MAX);
+        let (info, node) = (&fields[field], comm.all_reduce_value(node, Op::Min)?);
+        Ok((info.name.clone(), (!info.is_global()).then_some(node)))
+    }
+
     /// Fails if a free unknown is in no term, since its row would be empty. Collective.
     pub(crate) fn check_every_unknown_has_energy(&mut self) -> Result<()> {
         let (names, layouts) = (&self.context.names, &self.context.layouts);

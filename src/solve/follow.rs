@@ -75,12 +75,15 @@ impl Solver {
                 .filter(|_| ahead != behind)
                 .and_then(|smallest| self.progress.halved(smallest));
             let attempt = Attempt {
-                parameters: &ahead,
+                ends: [&behind, &ahead],
                 patience: retreat.map(|_| self.cutback.patience),
             };
             let mut log = Log::default();
             let outcome = self.advance(attempt, &mut log, &mut report);
             report.assembly_time += log.assembly_time;
+            if outcome.as_ref().is_err_and(may_be_cured) {
+                self.check_for_mechanism(attempt.ends)?;
+            }
             match (outcome, retreat) {
                 (Ok(was_quick), _) => {
                     self.wanted = self.progress.on_line(to, *pace, aim);
@@ -156,6 +159,7 @@ fn may_be_cured(cause: &Error) -> bool {
                 SolveError::BadStart { .. }
                     | SolveError::StepTooLarge { .. }
                     | SolveError::VanishingForces
+                    | SolveError::Mechanism { .. }
             )
     )
 }

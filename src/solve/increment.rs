@@ -1,7 +1,7 @@
 //! One solve: from the last state that was reached to equilibrium at the current parameters.
 
 use super::systems::{Equilibrium, Log, Predictor};
-use super::{Report, Solver};
+use super::{Report, Solver, holding};
 use crate::error::{ModelError, SolveError};
 use crate::petsc::{Criteria, Snes, SolveReport};
 use crate::{Error, Result};
@@ -18,7 +18,8 @@ const QUICK: (usize, f64) = (4, 1e-4);
 
 #[derive(Clone, Copy)]
 pub(super) struct Attempt<'a> {
-    pub parameters: &'a [f64],
+    /// The parameters at the step's start and end.
+    pub ends: [&'a [f64]; 2],
     /// When to give up on Newton's method, if there is a smaller step to try.
     pub patience: Option<usize>,
 }
@@ -31,7 +32,7 @@ impl Solver {
         log: &mut Log,
         report: &mut Report,
     ) -> Result<bool> {
-        self.assembler.use_parameters(attempt.parameters);
+        self.assembler.use_parameters(attempt.ends[1]);
         report.residual_norms.clear();
         let Self {
             assembler,
@@ -51,6 +52,10 @@ impl Solver {
                 .assemble(|values| state.hessian(values))
                 .map(|()| forces)
         })?;
+        if !self.has_checked_rigid_motions {
+            holding::check_rigid_motions(assembler, snes.matrix_mut())?;
+            self.has_checked_rigid_motions = true;
+        }
         let size = *length + before.largest_unknown;
         let (criteria, noise) = (snes.impatient(attempt.patience)?, rounding(snes, size)?);
         let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
@@ -84,8 +89,9 @@ impl Solver {
         let far = norms.filter(|&&norm| norm > noise.max(QUICK.1 * first));
         let was_quick = far.count() <= QUICK.0;
 
-        report.energy = assembler.at(&x)?.energy()?;
-        *accepted = assembler.accept(x)?;
+        self.check_step(&x, attempt.ends)?;
+        report.energy = self.assembler.at(&x)?.energy()?;
+        self.accepted = self.assembler.accept(x)?;
         Ok(was_quick)
     }
 }

@@ -1,6 +1,7 @@
 //! Load stepping over PETSc's SNES.
 
 mod follow;
+mod holding;
 mod increment;
 mod modes;
 mod path;
@@ -55,6 +56,9 @@ pub struct Solver {
     wanted: Vec<f64>,
     progress: Progress,
     cutback: Cutback,
+    /// The checks that the body is held, which are not repeated once they pass.
+    has_checked_rigid_motions: bool,
+    has_sought_mechanism: bool,
     /// The body's size, if it has a displacement.
     length: f64,
     watchdog: Watchdog,
@@ -83,6 +87,8 @@ impl Solver {
             reached: None,
             progress: Progress::default(),
             cutback: Cutback::default(),
+            has_checked_rigid_motions: false,
+            has_sought_mechanism: false,
             wanted: assembler.parameters().to_vec(),
             length: if has_displacement {
                 modes::extent(assembler.mesh())?

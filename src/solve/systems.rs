@@ -1,9 +1,9 @@
-//! The two problems that SNES solves in each step.
+//! The problems that SNES solves.
 
 use std::time::{Duration, Instant};
 
 use crate::Result;
-use crate::fem::{Assembler, Snapshot};
+use crate::fem::{Assembler, Snapshot, State};
 use crate::petsc::{Mat, NonlinearSystem};
 
 /// What one rank notes during a solve.
@@ -81,6 +81,19 @@ impl NonlinearSystem for Predictor<'_> {
             .zip(self.residual)
             .for_each(|(change, residual)| *change += residual);
         Ok(())
+    }
+
+    fn jacobian(&mut self, _: &[f64], _: &mut Mat) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A state's Hessian times the unknowns is zero. The matrix has been assembled, and need not be exact.
+pub(super) struct Relaxation<'a>(pub State<'a>);
+
+impl NonlinearSystem for Relaxation<'_> {
+    fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
+        self.0.hessian_product(x, f)
     }
 
     fn jacobian(&mut self, _: &[f64], _: &mut Mat) -> Result<()> {

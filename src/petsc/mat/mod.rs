@@ -2,6 +2,7 @@
 
 mod arrays;
 mod marks;
+mod probes;
 
 pub(super) use marks::Edition;
 

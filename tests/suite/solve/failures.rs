@@ -31,7 +31,7 @@ fn bar(comm: &Comm) -> (Model<2>, VectorField<2>) {
     (model, u)
 }
 
-fn squeezed(comm: &Comm, plan: PlanKind) -> (Solver, VectorField<2>, Parameter) {
+pub fn squeezed(comm: &Comm, plan: PlanKind) -> (Solver, VectorField<2>, Parameter) {
     let (mut model, u) = bar(comm);
     let squeeze = model.parameter("squeeze");
     model
@@ -44,6 +44,12 @@ fn squeezed(comm: &Comm, plan: PlanKind) -> (Solver, VectorField<2>, Parameter) 
 /// The stretch s of a cell under a force, from μ (s - 1/s) = force.
 fn stretch(mu: f64, force: f64) -> f64 {
     force / (2.0 * mu) + (force / (2.0 * mu)).hypot(1.0)
+}
+
+pub fn assert_squeezed_by(solver: &mut Solver, u: VectorField<2>, soft_mu: f64, squeeze: f64) {
+    let force = solver.state().unwrap().reaction(u, "xmax").unwrap()[0];
+    let length = 3.0 * stretch(100.0, force) + stretch(soft_mu, force);
+    assert_abs_diff_eq!(length, 4.0 - squeeze, epsilon = 1e-9);
 }
 
 #[test]
@@ -70,12 +76,7 @@ fn a_step_that_inverts_the_last_cell_names_it_and_loses_nothing() {
             assert_eq!(solver.state().unwrap().energy(), Ok(energy));
 
             solver.ramp(squeeze, 0.1..=1.2, 20, |_| Ok(())).unwrap();
-            let force = solver.state().unwrap().reaction(u, "xmax").unwrap()[0];
-            assert_abs_diff_eq!(
-                3.0 * stretch(100.0, force) + stretch(1.0, force),
-                2.8,
-                epsilon = 1e-9
-            );
+            assert_squeezed_by(&mut solver, u, 1.0, 1.2);
         }
     });
 }
@@ -187,11 +188,6 @@ fn parameters_outlive_a_failure_and_do_not_reach_back() {
         assert!(solver.ramp(squeeze, 0.0..=1.2, 1, |_| Ok(())).is_err());
         solver.ramp(squeeze, 0.0..=1.2, 20, |_| Ok(())).unwrap();
         solver.set_parameter(mu, 50.0).unwrap();
-        let force = solver.state().unwrap().reaction(u, "xmax").unwrap()[0];
-        assert_abs_diff_eq!(
-            3.0 * stretch(100.0, force) + stretch(2.0, force),
-            2.8,
-            epsilon = 1e-9
-        );
+        assert_squeezed_by(&mut solver, u, 2.0, 1.2);
     });
 }

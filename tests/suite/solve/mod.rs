@@ -4,6 +4,8 @@ mod coupled;
 mod embedded;
 mod exact;
 mod failures;
+mod holding;
+mod stepping;
 
 use crate::launch::quick_or_full;
 
