@@ -66,6 +66,10 @@ impl Assembler {
         self.plan.comm().any(self.offsets != snapshot.offsets)
     }
 
+    pub(crate) fn has_history(&self) -> bool {
+        !self.context.names.histories.is_empty()
+    }
+
     pub(crate) fn parameters(&self) -> &[f64] {
         &self.parameters
     }

@@ -42,7 +42,9 @@ impl Solver {
             ..
         } = self;
         let mut x = accepted.free.clone();
-        let is_moved = assembler.prescribes_other_than(accepted)?;
+        // History leaves points on a kink, such as a yield surface. From there, no part of Newton's step
+        // need lower the residual, so it has to be taken without a line search.
+        let predicts = assembler.prescribes_other_than(accepted)? || assembler.has_history();
         let before = log.timed(|_| {
             let state = assembler.at_snapshot(accepted)?;
             let forces = state
@@ -61,7 +63,7 @@ impl Solver {
         let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
 
         let mut imbalance = None;
-        if is_moved {
+        if predicts {
             let mut predictor = Predictor {
                 assembler,
                 about: accepted,
@@ -74,9 +76,9 @@ impl Solver {
         let mut system = Equilibrium {
             assembler,
             log,
-            is_matrix_current: !is_moved,
+            is_matrix_current: !predicts,
         };
-        if !is_moved {
+        if !predicts {
             // Newton's own first step is then the predictor's, and its line search can shorten it.
             report.record(snes.solve_until(&mut system, &mut x, coarse))?;
         }

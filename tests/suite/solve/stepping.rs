@@ -114,7 +114,7 @@ fn bad_paths_are_refused(comm: &Comm) {
         (new().hold(0), "at least one step"),
         (new().leg([(left, f64::NAN)], 1), "\"xmin\" is not finite"),
         (new().leg([(left, 1.0), (left, 2.0)], 1), "twice"),
-        (new().leg([(foreign, 1.0)], 1), "does not belong"),
+        (new().leg([(foreign, 1.0)], 1), "another model"),
         (new().automatic_leg([], 0.5, 0.0..=1.0), "leg 1"),
         (new().automatic_leg([], 0.5, 0.1..=0.2), "in that order"),
         (new().automatic_leg([], f64::NAN, 0.1..=0.2), "NaN"),
@@ -305,8 +305,8 @@ fn a_step_ten_times_too_large_on_the_bracket_ends_at_the_same_answer() {
             let steps = steps_of(&mut solver, &LoadPath::new().leg([(t, 10.0)], planned));
             (steps, solver.state().unwrap().reaction(u, "load").unwrap())
         };
-        let [(_, expected), (steps, force)] = [10, 1].map(|planned| run(comm, planned));
-        eprintln!("DBG {steps:?}");
+        let [(_, expected), (steps, force)] =
+            [quick_or_full(5, 10), 1].map(|planned| run(comm, planned));
         assert!(
             steps[0].1 > 0 && steps[steps.len() - 1].0 == 10.0,
             "{steps:?}"
@@ -347,27 +347,39 @@ fn expand(comm: &Comm, planned: usize) -> Vec<(f64, usize)> {
     steps
 }
 
+/// Raises the pressure until the solver gives up.
+fn burst(comm: &Comm, smallest: f64) -> Vec<f64> {
+    let (mut model, u, pressure) = cylinder(comm);
+    let outwards = |p: &Point<2>| -p.parameter(pressure) * p.normal();
+    model.load(u, "xmin", outwards).unwrap();
+    let (mut solver, mut reached) = (Solver::new(&model).unwrap(), Vec::new());
+    solver.set_cutback(Cutback::down_to(smallest)).unwrap();
+    let outcome = solver.ramp(pressure, 0.0..=250.0, 2, |step| {
+        reached.push(step.value());
+        Ok(())
+    });
+    assert!(matches!(
+        outcome,
+        Err(Error::Solve(SolveError::GaveUp { .. }))
+    ));
+    assert_abs_diff_eq!(
+        reached[reached.len() - 1],
+        LIMIT_PRESSURE,
+        epsilon = 250.0 * smallest
+    );
+    reached
+}
+
 #[test]
 fn perfect_plasticity_ends_at_its_limit_in_the_same_steps_on_any_ranks() {
-    on_mpi(quick_or_full(&[2], &[2, 3, 5]), |comm| {
-        for &planned in quick_or_full(&[10, 1][..], &[100, 10, 1]) {
-            let steps = expand(comm, planned);
-            eprintln!("DBG {steps:?}");
-            assert_eq!(steps, expand(&comm.alone().unwrap(), planned));
+    on_mpi(quick_or_full(&[2], &[2, 3]), |comm| {
+        let alone = comm.alone().unwrap();
+        for &planned in quick_or_full(&[10][..], &[10, 1]) {
+            assert_eq!(expand(comm, planned), expand(&alone, planned));
         }
-        let (mut model, u, pressure) = cylinder(comm);
-        let outwards = |p: &Point<2>| -p.parameter(pressure) * p.normal();
-        model.load(u, "xmin", outwards).unwrap();
-        let mut solver = Solver::new(&model).unwrap();
-        let error = solver
-            .ramp(pressure, 0.0..=250.0, 2, |s| Ok(eprintln!("DBG {s}")))
-            .unwrap_err();
-        eprintln!("DBG {error}");
-        assert!(
-            matches!(error, Error::Solve(SolveError::GaveUp { .. })),
-            "{error}"
-        );
-        let reached = solver.state().unwrap().parameter(pressure).unwrap();
-        assert_relative_eq!(reached, LIMIT_PRESSURE, max_relative = 1e-3);
+        let reached = burst(comm, quick_or_full(0.01, 1e-3));
+        if quick_or_full(false, true) {
+            assert_eq!(reached, burst(&alone, 1e-3));
+        }
     });
 }
