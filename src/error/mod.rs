@@ -3,6 +3,7 @@
 //! Errors are plain data. They compare equal and travel between ranks, so that a collective call
 //! can return the same one everywhere.
 
+mod checkpoint;
 mod comm;
 mod expr;
 mod mesh;
@@ -11,6 +12,7 @@ mod petsc;
 mod plan;
 mod solve;
 
+pub use checkpoint::{CheckpointError, Refusal};
 pub use comm::CommError;
 pub use expr::ExprError;
 pub use mesh::MeshError;
@@ -49,6 +51,9 @@ pub enum Error {
     /// A solver did not reach the parameters asked for.
     #[error(transparent)]
     Solve(#[from] SolveError),
+    /// A checkpoint cannot be written or read, or is refused.
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
     /// The caller's code panicked inside a callback.
     #[error("rank {rank} panicked: {message}")]
     Panicked {

@@ -63,7 +63,10 @@ pub use region::Region;
 pub use state::State;
 
 #[cfg(feature = "petsc")]
-pub(crate) use {stepping::Snapshot, tables::Table};
+pub(crate) use {
+    stepping::Snapshot,
+    tables::{Signs, Table},
+};
 
 use crate::comm::{Comm, Op};
 use crate::error::ModelError;

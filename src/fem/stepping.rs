@@ -12,7 +12,7 @@ use crate::plan::{FieldLayout, Plan};
 pub(crate) struct Snapshot {
     /// An owned vector.
     pub free: Vec<f64>,
-    offsets: Vec<f64>,
+    pub(super) offsets: Vec<f64>,
 }
 
 impl Assembler {

@@ -1,111 +1,137 @@
-//! A state as tables that are keyed by input ids, and so do not depend on the partition.
+//! A state in terms that do not depend on the partition: tables keyed by input ids, and a few norms.
 
+use super::evaluate::Step;
 use super::history::Store;
+use super::names::FieldInfo;
 use super::region::Place;
 use super::{Assembler, Snapshot, State};
 use crate::Result;
+use crate::comm::Op;
+use crate::mesh::Mesh;
 use crate::plan::Plan;
 
-/// This rank's rows of one table.
+/// This rank's rows of one table. Checkpoints depend on its name, its ids and the order in a row.
 #[derive(Clone, Debug)]
 pub(crate) struct Table {
     pub name: String,
     pub width: usize,
     pub ids: Vec<u64>,
+    /// How many leading rows are this rank's own. The rest are copies of other ranks'.
+    pub owned: usize,
     pub values: Vec<f64>,
 }
 
-impl State<'_> {
-    /// All unknowns, and the history before and after the step. Each id is on one rank.
-    pub(crate) fn tables(&self) -> Vec<Table> {
-        let assembler = &**self.assembler.borrow();
-        let (mut tables, mesh) = (assembler.wanted_tables(), assembler.mesh());
-        let (fields, histories) = tables.split_at_mut(assembler.context.layouts.len());
-        for (field, table) in fields.iter_mut().enumerate() {
-            table
-                .ids
-                .truncate(match assembler.context.names.fields[field].is_global() {
-                    true => usize::from(mesh.comm().rank() == 0),
-                    false => mesh.owned_node_count(),
-                });
-            let values = &assembler.unknowns[assembler.context.layouts[field].range()];
-            table.values = values[..table.ids.len() * table.width].into();
-        }
-        let both = assembler.history.around(super::evaluate::Step::Accepted);
-        for (store, table) in assembler.sorted_stores().into_iter().zip(histories) {
-            let rows = (store.piece.all().into_iter())
-                .flat_map(|cell| both.map(|all| &all[store.row(cell)]));
-            table.values = rows.flatten().copied().collect();
-        }
-        tables
-    }
+/// What a model makes of a state, by which another model can be told from it.
+pub(crate) struct Signs {
+    pub largest_unknown: f64,
+    /// The largest distance of a constrained unknown from what its constraint asks.
+    pub misfit: f64,
+    /// Norms of the residual, and of each nodal field's forces on its constrained unknowns.
+    pub residual: f64,
+    pub reactions: Vec<(String, f64)>,
 }
 
-impl Assembler {
-    /// The rows that [`restore`](Self::restore) needs on this rank, filled with zeros.
-    pub(crate) fn wanted_tables(&self) -> Vec<Table> {
-        let table = |name, width, ids: Vec<u64>| Table {
-            name,
-            width,
-            values: vec![0.0; ids.len() * width],
-            ids,
-        };
-        let fields = self
-            .context
+impl State<'_> {
+    pub(crate) fn mesh_and_parameters(&self) -> (Mesh, Vec<(String, f64)>) {
+        let assembler = self.assembler.borrow();
+        (assembler.mesh().clone(), assembler.named_parameters())
+    }
+
+    /// All unknowns, and the history before and after the last accepted step.
+    pub(crate) fn tables(&self) -> Vec<Table> {
+        let assembler = &**self.assembler.borrow();
+        let (context, mesh) = (&assembler.context, assembler.mesh());
+        let fields = context
             .names
             .fields
             .iter()
-            .map(|info| match &info.place {
-                Place::Global => table(format!("global \"{}\"", info.name), 1, vec![0]),
-                place => {
-                    let on = if *place == Place::All {
-                        String::new()
-                    } else {
-                        format!(" on {place}")
-                    };
-                    table(
-                        format!("field \"{}\"{on}", info.name),
-                        info.components,
-                        self.mesh().node_ids().into(),
-                    )
+            .zip(&context.layouts)
+            .map(|(info, layout)| {
+                let (ids, owned) = match info.is_global() {
+                    true => (vec![0], usize::from(mesh.comm().rank() == 0)),
+                    false => (mesh.node_ids().into(), mesh.owned_node_count()),
+                };
+                Table {
+                    name: field_name(info),
+                    width: info.components,
+                    ids,
+                    owned,
+                    values: assembler.unknowns[layout.range()].into(),
                 }
             });
-        let histories = self.sorted_stores().into_iter().map(|store| {
-            let ids = store
-                .piece
-                .all()
-                .into_iter()
-                .map(|cell| self.key_of(store, cell));
-            table(name_of(store), 2 * store.row_len, ids.collect())
+        let both = assembler.history.around(Step::Accepted);
+        let histories = assembler.sorted_stores().into_iter().map(|store| {
+            let cells = store.piece.all();
+            let halves = cells
+                .iter()
+                .flat_map(|&cell| both.map(|all| &all[store.row(cell)]));
+            Table {
+                name: history_name(store),
+                width: 2 * store.row_len,
+                ids: cells
+                    .iter()
+                    .map(|&cell| assembler.key_of(store, cell))
+                    .collect(),
+                owned: cells.len(),
+                values: halves.flatten().copied().collect(),
+            }
         });
         fields.chain(histories).collect()
     }
 
-    /// Takes over the history of filled tables, and returns their unknowns. Collective.
+    /// Fails with a cell, unless the forces are finite. Collective.
+    pub(crate) fn signs(&self) -> Result<Signs> {
+        let forces = self.forces()?;
+        let assembler = &mut **self.assembler.borrow_mut();
+        assembler.refresh_offsets()?;
+        let held = assembler.snapshot_at(&assembler.unknowns)?.offsets;
+        let misfits = held
+            .iter()
+            .zip(&assembler.offsets)
+            .map(|(held, asked)| (held - asked).abs());
+        let square: f64 = forces.residual.iter().map(|force| force * force).sum();
+        let comm = assembler.plan.comm();
+        Ok(Signs {
+            largest_unknown: forces.largest_unknown,
+            misfit: comm.all_reduce_value(misfits.fold(0.0, f64::max), Op::Max)?,
+            residual: comm.all_reduce_value(square, Op::Sum)?.sqrt(),
+            reactions: assembler
+                .field_names()
+                .map(String::from)
+                .zip(forces.reactions)
+                .collect(),
+        })
+    }
+}
+
+impl Assembler {
+    /// Takes over the history in tables that are shaped as [`State::tables`] gives them, and returns
+    /// their unknowns. Collective.
     pub(crate) fn restore(&mut self, tables: &[Table]) -> Result<Snapshot> {
         let (fields, histories) = tables.split_at(self.context.layouts.len());
         let mut both = [(); 2].map(|()| vec![0.0; self.history.committed().len()]);
         for (store, table) in self.sorted_stores().into_iter().zip(histories) {
             for (at, half) in table.values.chunks_exact(store.row_len).enumerate() {
-                both[at % 2][store.row(at as u32 / 2)].copy_from_slice(half);
+                both[at % 2][store.row((at / 2) as u32)].copy_from_slice(half);
             }
         }
-        let values: Vec<_> = fields
-            .iter()
-            .flat_map(|table| &table.values)
-            .copied()
-            .collect();
-        let mut free = vec![0.0; self.plan.owned_len()];
-        self.plan.take_owned(&values, &mut free)?;
-        let snapshot = self.snapshot_of(free, &values)?;
+        let values = fields.iter().flat_map(|table| &table.values);
+        let snapshot = self.snapshot_at(&Vec::from_iter(values.copied()))?;
         self.history.restore(both);
         Ok(snapshot)
+    }
+
+    /// Collective.
+    fn snapshot_at(&self, local: &[f64]) -> Result<Snapshot> {
+        let mut free = vec![0.0; self.plan.owned_len()];
+        self.plan.take_owned(local, &mut free)?;
+        self.snapshot_of(free, local)
     }
 
     /// In the same order on all ranks.
     fn sorted_stores(&self) -> Vec<&Store> {
         let mut stores: Vec<_> = self.stores().collect();
-        stores.sort_by_cached_key(|store| name_of(store));
+        stores.sort_by_cached_key(|store| history_name(store));
         stores
     }
 
@@ -123,13 +149,24 @@ impl Assembler {
     }
 }
 
-fn name_of(store: &Store) -> String {
-    let on = match &store.piece.place {
+fn field_name(FieldInfo { name, place, .. }: &FieldInfo) -> String {
+    match place {
+        Place::Global => format!("global \"{name}\""),
+        _ => format!("field \"{name}\"{}", on(place)),
+    }
+}
+
+fn history_name(Store { name, piece, .. }: &Store) -> String {
+    format!(
+        "history \"{name}\"{} of {}",
+        on(&piece.place),
+        piece.cell_type
+    )
+}
+
+fn on(place: &Place) -> String {
+    match place {
         Place::Group(name) => format!(" on \"{name}\""),
         _ => String::new(),
-    };
-    format!(
-        "history \"{}\"{on} of {}",
-        store.name, store.piece.cell_type
-    )
+    }
 }

@@ -50,7 +50,7 @@ mod shape;
 mod share;
 mod vtk_reader;
 mod vtu;
-mod whole_file;
+pub(crate) mod whole_file;
 
 pub use block::CellBlock;
 pub use cell_type::CellType;

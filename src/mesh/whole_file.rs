@@ -8,24 +8,45 @@ use tempfile::NamedTempFile;
 
 use crate::error::MeshError;
 
-/// A temporary file beside its destination. It is removed unless [`WholeFile::write`] succeeds.
-pub(super) struct WholeFile<'a> {
+const PREFIX: &str = ".halofem-";
+
+/// A temporary file beside its destination. It is removed unless it is committed.
+pub(crate) struct WholeFile<'a> {
     path: &'a Path,
     destination: PathBuf,
     temporary: NamedTempFile,
 }
 
 impl<'a> WholeFile<'a> {
-    pub fn create(path: &'a Path) -> Result<Self, MeshError> {
-        let destination = destination(path).map_err(|cause| failure(path, cause))?;
+    /// For a file that is written again and again. It removes what killed writers of it have left.
+    #[cfg(feature = "petsc")]
+    pub fn begin_anew(path: &'a Path) -> io::Result<Self> {
+        let destination = destination(path)?;
+        // A digest, since the name itself may already be as long as the system allows.
+        let name = destination.file_name().unwrap_or_default();
+        let digest = twox_hash::XxHash64::oneshot(0, name.as_encoded_bytes());
+        let prefix = format!("{PREFIX}{digest:016x}-");
+        // A second live writer loses its file here and fails to commit, so the destination stays whole.
+        for entry in folder_of(&destination)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            if entry.file_name().to_string_lossy().starts_with(&prefix) {
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
+        Self::begin(path, destination, &prefix)
+    }
+
+    fn begin(path: &'a Path, destination: PathBuf, prefix: &str) -> io::Result<Self> {
         let folder = folder_of(&destination);
         // Our own open call gives ordinary permissions, and errors that omit the temporary name.
         let temporary = tempfile::Builder::new()
-            .prefix(".halofem-")
-            .make_in(folder, |name| File::create_new(name))
-            .map_err(|cause| failure(path, cause))?;
-        copy_permissions(&destination, temporary.as_file())
-            .map_err(|cause| failure(path, cause))?;
+            .prefix(prefix)
+            .make_in(folder, |name| File::create_new(name))?;
+        copy_permissions(&destination, temporary.as_file())?;
         Ok(Self {
             path,
             destination,
@@ -33,8 +54,26 @@ impl<'a> WholeFile<'a> {
         })
     }
 
+    pub fn file(&self) -> &File {
+        self.temporary.as_file()
+    }
+
+    /// Flushes the file to the disk, and puts it in the place of any earlier one.
+    pub fn commit(self) -> io::Result<()> {
+        self.file().sync_all()?;
+        self.temporary.persist(&self.destination)?;
+        sync_folder(folder_of(&self.destination));
+        Ok(())
+    }
+
+    pub(super) fn create(path: &'a Path) -> Result<Self, MeshError> {
+        destination(path)
+            .and_then(|destination| Self::begin(path, destination, PREFIX))
+            .map_err(|cause| failure(path, cause))
+    }
+
     /// For a file that names others by relative paths, which a link from another folder would break.
-    pub fn create_index(path: &'a Path) -> Result<Self, MeshError> {
+    pub(super) fn create_index(path: &'a Path) -> Result<Self, MeshError> {
         let file = Self::create(path)?;
         let real_folder = |path| folder_of(path).canonicalize().ok();
         if real_folder(path) != real_folder(&file.destination) {
@@ -43,22 +82,16 @@ impl<'a> WholeFile<'a> {
         Ok(file)
     }
 
-    pub fn write(
+    pub(super) fn write(
         self,
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), MeshError> {
-        let Self {
-            path,
-            destination,
-            temporary,
-        } = self;
+        let path = self.path;
         let write = || -> io::Result<()> {
-            let mut writer = BufWriter::new(temporary.as_file());
+            let mut writer = BufWriter::new(self.file());
             contents(&mut writer)?;
-            writer.into_inner()?.sync_all()?;
-            temporary.persist(&destination)?;
-            sync_folder(folder_of(&destination));
-            Ok(())
+            writer.into_inner()?;
+            self.commit()
         };
         write().map_err(|cause| failure(path, cause))
     }

@@ -137,7 +137,7 @@ fn converge(
 }
 
 /// The force that comes of rounding numbers of this size, which no iteration can remove. Collective.
-fn rounding(snes: &Snes, size: f64) -> Result<f64> {
+pub(super) fn rounding(snes: &Snes, size: f64) -> Result<f64> {
     let force = 10.0 * f64::EPSILON * size * snes.matrix().frobenius_norm()?;
     Ok(if force.is_finite() { force } else { 0.0 })
 }

@@ -1,5 +1,6 @@
 //! Load stepping over PETSc's SNES.
 
+mod checkpoint;
 mod follow;
 mod holding;
 mod increment;

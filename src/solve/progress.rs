@@ -66,7 +66,6 @@ impl Progress {
     pub const STOPPED: u64 = u64::MAX;
 
     /// Takes the time from a saved run, and nothing of its paths.
-    #[allow(dead_code)]
     pub fn restore(&mut self, saved: Self) {
         let made = self.calls_made();
         self.calls.truncate(made);
@@ -75,7 +74,6 @@ impl Progress {
     }
 
     /// Takes the place of a saved run. Calls that this solver has made too need no repeating.
-    #[allow(dead_code)]
     pub fn resume(&mut self, saved: Self) {
         let ended = &saved.calls[..saved.calls.len().saturating_sub(1)];
         let made = self.calls[..self.calls_made()].iter().zip(ended);

@@ -136,7 +136,6 @@ impl Step<'_> {
     }
 
     /// What a checkpoint of this step has to hold.
-    #[allow(dead_code)]
     pub(super) fn progress(&self) -> Progress {
         let mut progress = self.progress.clone();
         if self.is_last.get() {

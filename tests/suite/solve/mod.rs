@@ -1,5 +1,11 @@
 //! Whole solves, with real PETSc under `mpirun`.
 
+mod checkpoints;
+mod checkpoints_format;
+#[cfg(target_os = "linux")]
+mod checkpoints_killed;
+mod checkpoints_refused;
+mod checkpoints_support;
 mod coupled;
 mod embedded;
 mod exact;

@@ -1,0 +1,202 @@
+//! Plastic models to save, and jobs that share a folder.
+
+use std::f64::consts::FRAC_PI_2;
+use std::ffi::OsString;
+use std::path::Path;
+
+use halofem::comm::Comm;
+use halofem::fem::{Model, Parameter, Region, State, VectorField};
+use halofem::mechanics::{J2Plasticity, LinearElastic, Solid};
+use halofem::mesh::{CellType, Mesh, MeshData, Partition};
+use halofem::plan::PlanKind;
+use halofem::solve::{LoadPath, Solver};
+
+use crate::launch::{Outcome, mpirun, on_mpi};
+
+const FOLDER: &str = "HALOFEM_TEST_FOLDER";
+const ORDERS: &str = "HALOFEM_TEST_ORDERS";
+
+/// In a process that [`launch`] started, runs `job` with the folder and the orders, and exits.
+pub fn when_launched(job: impl Fn(&Comm, &Path, &str)) {
+    if let (Some(folder), Ok(orders)) = (std::env::var_os(FOLDER), std::env::var(ORDERS)) {
+        on_mpi(&[], |comm| job(comm, folder.as_ref(), &orders));
+    }
+}
+
+/// Runs the calling test under `mpirun`. A rank that is killed counts as a failure, not as a hang.
+pub fn launch(size: usize, folder: &Path, orders: &str) -> Outcome {
+    let thread = std::thread::current();
+    let arguments: [OsString; 9] = [
+        "-c".into(),
+        "env \"$@\" || exit 1".into(),
+        "sh".into(),
+        format!("{FOLDER}={}", folder.display()).into(),
+        format!("{ORDERS}={orders}").into(),
+        std::env::current_exe().unwrap().into(),
+        thread.name().unwrap().into(),
+        "--exact".into(),
+        "--nocapture".into(),
+    ];
+    mpirun(size, "sh", arguments)
+}
+
+pub fn run(size: usize, folder: &Path, orders: &str) {
+    let outcome = launch(size, folder, orders);
+    assert!(
+        outcome.success,
+        "{orders} on {size} ranks:\n{}\n{}",
+        outcome.stdout, outcome.stderr
+    );
+}
+
+/// Runs `job` on each number of ranks, in a new folder each time.
+pub fn in_folders(sizes: &[usize], job: impl Fn(&Comm, &Path)) {
+    when_launched(|comm, folder, _| job(comm, folder));
+    for &size in sizes {
+        run(size, tempfile::tempdir().unwrap().path(), "all");
+    }
+}
+
+/// Changes files on rank 0, while no other rank looks.
+pub fn on_root(comm: &Comm, job: impl FnOnce()) {
+    comm.barrier().unwrap();
+    if comm.rank() == 0 {
+        job();
+    }
+    comm.barrier().unwrap();
+}
+
+pub fn temporary_files(folder: &Path) -> Vec<std::fs::DirEntry> {
+    let entries = folder.read_dir().unwrap().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(".halofem-"))
+        .collect()
+}
+
+/// A quarter of a thick, perfectly plastic cylinder, whose bore is pushed outwards.
+pub struct Cylinder {
+    pub solver: Solver,
+    pub push: Parameter,
+    pub u: VectorField<2>,
+}
+
+impl Cylinder {
+    pub fn new(comm: &Comm, divisions: usize, partition: Partition<'_>, plan: PlanKind) -> Self {
+        let data = || {
+            let sector = MeshData::grid(CellType::Quad9, &[divisions; 2], &[100.0, FRAC_PI_2])?;
+            Ok(sector.map_coordinates(|[r, angle, _]| {
+                [angle.cos(), angle.sin(), 0.0].map(|x| (100.0 + r) * x)
+            }))
+        };
+        let mut model = Model::new(&Mesh::distribute(comm, data, partition).unwrap()).unwrap();
+        let (u, push) = (model.vector_field("u"), model.parameter("push"));
+        Solid::new(u)
+            .add_plastic(&mut model, Region::ALL, |_| {
+                J2Plasticity::new(LinearElastic::new(210e3, 0.3), 240.0, 0.0)
+            })
+            .unwrap();
+        model.fix(u.component(1), "ymin", 0.0).unwrap();
+        model.fix(u.component(0), "ymax", 0.0).unwrap();
+        model
+            .fix_with(u, "xmin", |p| p.parameter(push) / 100.0 * p.position())
+            .unwrap();
+        let solver = Solver::with_plan(&model, plan).unwrap();
+        Self { solver, push, u }
+    }
+
+    pub fn loading(&self) -> LoadPath {
+        LoadPath::new().leg([(self.push, 0.5)], 25)
+    }
+
+    pub fn unloading_and_reloading(&self) -> LoadPath {
+        LoadPath::new()
+            .leg([(self.push, 0.4)], 2)
+            .leg([(self.push, 2.0)], 16)
+    }
+}
+
+/// In the bore, from the hoop force that balances it.
+pub fn pressure(state: &State<'_>, u: VectorField<2>) -> f64 {
+    -state.reaction(u, "ymin").unwrap()[1] / 100.0
+}
+
+/// A plastic bar of length 2 and unit section on rollers, pulled at its end.
+#[derive(Clone, Copy)]
+pub struct Bar {
+    pub young: f64,
+    pub yield_stress: f64,
+    pub hardening: f64,
+    /// The end's displacement when the parameter is 1.
+    pub travel: f64,
+}
+
+pub const POISSON: f64 = 0.25;
+
+/// The model of the kept checkpoint, so it must not change.
+pub const BAR: Bar = Bar {
+    young: 200.0,
+    yield_stress: 1.0,
+    hardening: 50.0,
+    travel: 2.0,
+};
+
+pub fn two_cells() -> MeshData {
+    MeshData::grid(CellType::Hex8, &[2, 1, 1], &[2.0, 1.0, 1.0]).unwrap()
+}
+
+pub fn spread(comm: &Comm, data: MeshData) -> Mesh {
+    Mesh::distribute(comm, || Ok(data), Partition::default()).unwrap()
+}
+
+impl Bar {
+    /// Its end is left free.
+    pub fn loose(self, mesh: &Mesh) -> (Model<3>, VectorField<3>, Parameter) {
+        let mut model = Model::new(mesh).unwrap();
+        let (u, strain) = (model.vector_field("u"), model.parameter("strain"));
+        let elastic = || LinearElastic::new(self.young, POISSON);
+        Solid::new(u)
+            .add_plastic(&mut model, Region::ALL, |_| {
+                J2Plasticity::new(elastic(), self.yield_stress, self.hardening)
+            })
+            .unwrap();
+        for (axis, side) in ["xmin", "ymin", "zmin"].into_iter().enumerate() {
+            model.fix(u.component(axis), side, 0.0).unwrap();
+        }
+        (model, u, strain)
+    }
+
+    pub fn pulled(self, mesh: &Mesh) -> (Model<3>, VectorField<3>, Parameter) {
+        let (mut model, u, strain) = self.loose(mesh);
+        model
+            .fix(u.component(0), "xmax", self.travel * strain)
+            .unwrap();
+        (model, u, strain)
+    }
+
+    /// After it has been pulled this far beyond yield.
+    pub fn plastic_strain(self, furthest: f64) -> f64 {
+        (self.young * furthest - self.yield_stress) / (self.young + self.hardening)
+    }
+
+    pub fn stress(self, strain: f64, furthest: f64) -> f64 {
+        self.young * (strain - self.plastic_strain(furthest))
+    }
+}
+
+pub fn stress(state: &State<'_>, u: VectorField<3>) -> f64 {
+    -state.reaction(u, "xmin").unwrap()[0]
+}
+
+/// Format 1: [`BAR`] on [`two_cells`], at the third step of [`kept_path`], where the strain is 0.015.
+pub fn kept_checkpoint() -> &'static Path {
+    Path::new(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/suite/solve/files/bar-format-1.checkpoint"
+    ))
+}
+
+pub fn kept_path(strain: Parameter) -> LoadPath {
+    LoadPath::new()
+        .leg([(strain, 0.02)], 4)
+        .leg([(strain, 0.012)], 2)
+}
