@@ -15,3 +15,5 @@ mod programs;
 mod scaling;
 #[cfg(feature = "petsc")]
 mod solve;
+#[cfg(feature = "petsc")]
+mod verification;
