@@ -20,10 +20,18 @@ pub fn on_threads(sizes: &[usize], body: impl Fn(&Comm) + Sync) {
     }
 }
 
-/// On thread ranks and then, with the `mpi` feature, under `mpirun`.
+/// On thread ranks and, with the `mpi` feature, under `mpirun`. Launches are slow, so the quick suite
+/// makes only one, of the size nearest to 3.
 pub fn on_both(sizes: &[usize], body: impl Fn(&Comm) + Sync) {
     #[cfg(feature = "mpi")]
-    on_mpi(sizes, &body);
+    {
+        let typical = sizes
+            .iter()
+            .rev()
+            .min_by_key(|size| size.abs_diff(3))
+            .unwrap();
+        on_mpi(quick_or_full(&[*typical], sizes), &body);
+    }
     on_threads(sizes, body);
 }
 

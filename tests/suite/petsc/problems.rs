@@ -13,7 +13,7 @@ use sprs::{CsMat, TriMat};
 use crate::launch::{on_mpi, quick_or_full};
 
 pub fn with_both_plans(body: impl Fn(&Comm, PlanKind)) {
-    on_mpi(quick_or_full(&[1, 2, 3], &[1, 2, 3, 7]), |comm| {
+    on_mpi(quick_or_full(&[3], &[1, 2, 3, 7]), |comm| {
         body(comm, PlanKind::Exchange);
         body(comm, PlanKind::Allreduce);
     });
