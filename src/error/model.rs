@@ -123,8 +123,8 @@ pub enum ModelError {
     },
     /// The nodes of two groups that are periodic or glued do not match.
     #[error(
-        "node {node} of \"{}\" has no partner in \"{}\", which has no node at {position:?}",
-        groups[0], groups[1]
+        "node {node} of \"{}\" has no partner in \"{}\", which has {} at {position:?}",
+        groups[0], groups[1], if *are_several { "several nodes" } else { "no node" }
     )]
     NoPartner {
         /// The node's group, and the other.
@@ -133,12 +133,16 @@ pub enum ModelError {
         node: u64,
         /// Where its partner should be.
         position: [f64; 3],
+        /// Whether there are several nodes there, as on a crack.
+        are_several: bool,
     },
     /// A value was asked for outside the mesh, or outside the region of a field or an expression.
     #[error("no cell of the region holds the point {0:?}")]
     NoCellAt(Vec<f64>),
-    /// A free unknown appears in no energy, which would make the matrix singular.
-    #[error("no energy involves field \"{field}\" at node {node}, and it is not fixed there")]
+    /// A free unknown appears in no term but loads, which would make the matrix singular.
+    #[error(
+        "no term stiffens field \"{field}\" at node {node}, and it is not fixed there: a material may be missing"
+    )]
     NoEnergy {
         /// The field.
         field: String,

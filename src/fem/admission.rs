@@ -1,7 +1,8 @@
 //! What is checked of a whole model, by all ranks together, before it is assembled.
 
 use super::Model;
-use super::model::Law;
+use super::model::{Law, Output};
+use super::support::Context;
 use crate::Result;
 use crate::error::ModelError;
 use crate::mesh::Mesh;
@@ -81,21 +82,40 @@ fn check_names<const D: usize>(model: &Model<D>) -> Result<()> {
     }
 }
 
-/// How far rounding may put a point from an axisymmetric model's axis. Fails if a node is further
-/// behind it. Collective.
-pub(super) fn axis_width<const D: usize>(model: &Model<D>) -> Result<f64> {
-    if !model.is_axisymmetric() {
-        return Ok(0.0);
+/// Fails if an output could not be written, or if two would claim one cell.
+pub(super) fn check_outputs(outputs: &[Output], context: &Context) -> Result<()> {
+    let names = &context.names;
+    let cell_count = names.mesh.blocks().iter().map(|block| block.len()).sum();
+    for same in outputs.chunk_by(Output::shares_array_with) {
+        let Output { name, is_nodal, .. } = &same[0];
+        if *is_nodal && names.fields.iter().any(|field| field.name == *name) {
+            return Err(ModelError::invalid(format!(
+                "a field and an output are both called \"{name}\""
+            )));
+        }
+        let mut claims = vec![None; if same.len() > 1 { cell_count } else { 0 }];
+        for Output { formula, .. } in same.iter().filter(|output| !output.formula.needs_cell) {
+            for piece in context.pieces(&formula.region.place)? {
+                context.check(formula, &piece)?;
+                let count = if same.len() > 1 && piece.is_of_cells() {
+                    piece.len()
+                } else {
+                    0
+                };
+                for cell in 0..count as u32 {
+                    if let Some(other) =
+                        claims[piece.position_in_mesh(cell)].replace(&formula.region)
+                    {
+                        return Err(ModelError::invalid(format!(
+                            "{other} and {} share cells, and both have an output \"{name}\", as two materials would",
+                            formula.region
+                        )));
+                    }
+                }
+            }
+        }
     }
-    let [low, high] = model.mesh().bounding_box()?;
-    let width = 1e-9 * (high[0] - low[0]);
-    if low[0] < -width {
-        return Err(ModelError::invalid(format!(
-            "x is the radius of an axisymmetric model, but the mesh reaches x = {}",
-            low[0]
-        )));
-    }
-    Ok(width)
+    Ok(())
 }
 
 /// Fails if a line's length is not that of its shadow on the x axis. Collective.

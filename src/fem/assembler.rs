@@ -47,22 +47,27 @@ impl Assembler {
     /// Numbers the unknowns, builds the plan and compiles the derivatives. Collective.
     pub fn new<const D: usize>(model: &Model<D>, plan: PlanKind) -> Result<Self> {
         super::admission::check(model)?;
-        let axis_width = super::admission::axis_width(model)?;
         let (names, comm) = (&model.names, model.mesh().comm());
         let whole = whole_layout(model)?;
         let (constraints, free) = Constraints::new(names, &whole, &model.fixes, &model.ties)?;
         let has_nodes = !model.mesh().node_ids().is_empty();
         let host =
             comm.all_reduce_value(if has_nodes { comm.rank() } else { comm.size() }, Op::Min)?;
-        let (context, terms, history) =
-            comm.agree(compile(model, &whole, host == comm.rank(), axis_width))?;
+        let (context, terms, history) = comm.agree(compile(model, &whole, host == comm.rank()))?;
 
         let sets: Vec<_> = (terms.iter())
             .map(|term| term.piece.elements(&term.fields, names, whole.fields()))
             .collect();
         let plan = AnyPlan::new(plan, &free, Some(&Pattern::from_elements(&sets)))?;
         let mut outputs = model.outputs.clone();
-        outputs.sort_by(|a, b| (&a.name, a.is_nodal).cmp(&(&b.name, b.is_nodal)));
+        outputs.sort_by_cached_key(|output| {
+            (
+                output.name.clone(),
+                output.is_nodal,
+                output.formula.region.place.name(),
+            )
+        });
+        comm.agree(super::admission::check_outputs(&outputs, &context))?;
         Ok(Self {
             context,
             whole: ExchangePlan::new(&whole, None)?,
@@ -169,6 +174,10 @@ impl Assembler {
             self.unknowns[first..][..selection.components.len()]
                 .copy_from_slice(bytemuck::cast_slice(&[value(position)]));
         }
+        // One of them may be what keeps the row.
+        for unknown in self.constraints.followers(selection.field) {
+            self.unknowns[unknown as usize] = self.unknowns[layout.range().start];
+        }
         Ok(())
     }
 
@@ -203,7 +212,6 @@ fn compile<const D: usize>(
     model: &Model<D>,
     whole: &Layout,
     hosts_globals: bool,
-    axis_width: f64,
 ) -> Result<(Context, Vec<Term>, Memory)> {
     let (names, mut history_len, mut terms) = (&model.names, 0, Vec::new());
     let context = Context {
@@ -211,7 +219,6 @@ fn compile<const D: usize>(
         layouts: whole.fields().into(),
         stores: Store::all(names, &model.history_rules, hosts_globals, &mut history_len)?,
         hosts_globals,
-        axis_width,
     };
     for law in &model.laws {
         terms.extend(Term::all_of(law, &context)?);

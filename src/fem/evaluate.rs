@@ -12,10 +12,6 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Step {
     Trial,
-    #[cfg_attr(
-        not(feature = "petsc"),
-        expect(dead_code, reason = "only a solver keeps such a state")
-    )]
     Accepted,
 }
 

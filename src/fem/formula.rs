@@ -32,6 +32,9 @@ pub(super) struct Formula {
     /// Those that the function uses, and all means.
     pub sources: Vec<(Source, Range<usize>)>,
     pub input_count: usize,
+    /// Whether its region is of facets, edges or nodes, and it reads what only cells have.
+    pub needs_cell: bool,
+    pub reads_parameter: bool,
 }
 
 impl Formula {
@@ -85,24 +88,32 @@ impl Formula {
         })
     }
 
+    pub fn histories(&self) -> impl Iterator<Item = usize> {
+        self.sources.iter().filter_map(|(source, _)| match source {
+            Source::Previous(history) | Source::Updated(history) => Some(*history),
+            _ => None,
+        })
+    }
+
     /// That of its history if it has any, or the region's, or else one that suits it.
     pub fn quadrature(&self, names: &Names) -> Result<Quadrature> {
         let mut chosen = self.region.quadrature;
-        for (source, _) in &self.sources {
-            let (Source::Previous(history) | Source::Updated(history)) = source else {
-                continue;
-            };
-            let kept = &names.histories[*history];
-            if chosen.is_some() && chosen != kept.region.quadrature {
+        for history in self.histories() {
+            let kept = &names.histories[history];
+            let quadrature = kept.quadrature(names);
+            if chosen
+                .replace(quadrature)
+                .is_some_and(|other| other != quadrature)
+            {
                 return Err(ModelError::invalid(format!(
                     "history \"{}\" is kept at other quadrature points than those of a formula on {} that reads it",
                     kept.name, self.region
                 )));
             }
-            chosen = kept.region.quadrature;
         }
-        let needs_more =
-            names.is_axisymmetric || self.uses_position(names.dim) || self.uses_values(names.dim);
+        let needs_more = names.axis_width.is_some()
+            || self.uses_position(names.dim)
+            || self.uses_values(names.dim);
         Ok(chosen.unwrap_or(if needs_more {
             Quadrature::Mass
         } else {

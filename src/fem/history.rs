@@ -1,6 +1,5 @@
 //! What is kept at quadrature points between steps, and the one place where it changes.
 
-use super::Assembler;
 use super::evaluate::Step;
 use super::formula::Formula;
 use super::kernel::{Cells, Job, Pass, Program};
@@ -11,6 +10,7 @@ use super::plain::Request;
 use super::quadrature::Rule;
 use super::support::Context;
 use super::term::{Code, Term, Worker};
+use super::{Assembler, State};
 use crate::error::ModelError;
 use crate::plan::Plan;
 use crate::{Error, Result};
@@ -47,7 +47,7 @@ impl Store {
         end: &mut usize,
     ) -> Result<Vec<Vec<Self>>> {
         let stores = names.histories.iter().zip(rules).map(|(info, rules)| {
-            let quadrature = rules.initial.quadrature(names)?;
+            let quadrature = info.quadrature(names);
             let pieces = Piece::all_of(&info.region.place, &names.mesh, hosts_globals)?;
             let store = |piece: Piece| {
                 let points = Rule::new(piece.cell_type, quadrature).weights.len();
@@ -73,8 +73,15 @@ struct Filler {
 }
 
 impl Filler {
-    fn new(formula: &Formula, stores: &[Store], context: &Context) -> Result<Self> {
-        let part = |store: &Store| Ok((store.clone(), context.cells(formula, &store.piece)?));
+    fn new(formula: &Formula, history: usize, context: &Context) -> Result<Self> {
+        let (stores, quadrature) = (
+            &context.stores[history],
+            context.names.histories[history].quadrature(&context.names),
+        );
+        let part = |store: &Store| {
+            let rule = Rule::new(store.piece.cell_type, quadrature);
+            Ok((store.clone(), context.cells(formula, &store.piece, rule)?))
+        };
         Ok(Self {
             program: Program::of_formula(formula)?,
             width: formula.width(),
@@ -122,16 +129,12 @@ impl Memory {
             previous: &[],
             updated: &[],
         };
-        for ((rules, stores), info) in rules
-            .iter()
-            .zip(&context.stores)
-            .zip(&context.names.histories)
-        {
+        for (history, (rules, info)) in rules.iter().zip(&context.names.histories).enumerate() {
             let update = rules.update.as_ref().ok_or_else(|| {
                 ModelError::invalid(format!("history \"{}\" has no update", info.name))
             })?;
-            updates.push(Filler::new(update, stores, context)?);
-            Filler::new(&rules.initial, stores, context)?.fill(
+            updates.push(Filler::new(update, history, context)?);
+            Filler::new(&rules.initial, history, context)?.fill(
                 &mut Worker::default(),
                 pass,
                 &mut committed,
@@ -168,8 +171,9 @@ impl Assembler {
     /// Ends a step at the free unknowns `x`: all history takes its updated value, from which the next
     /// step starts. On failure, as when a value is not finite, none does. Collective.
     ///
-    /// Nothing else changes history, so a step is rejected by not committing it.
-    pub fn commit(&mut self, x: &[f64]) -> Result<()> {
+    /// Nothing else changes history, so a step is rejected by not committing it. Take the step's
+    /// results from the state that is returned: [`at`](Self::at) now gives trials of the next.
+    pub fn commit(&mut self, x: &[f64]) -> Result<State<'_>> {
         let loaded = self.at(x).map(drop);
         self.plan.comm().agree(loaded)?;
         self.update_trial_history()?;
@@ -181,7 +185,7 @@ impl Assembler {
         } = &mut self.history;
         std::mem::swap(older, committed);
         std::mem::swap(committed, trial);
-        Ok(())
+        Ok(State::new(self, Step::Accepted))
     }
 
     /// Every history's stores, and every kernel's.

@@ -8,8 +8,8 @@ use crate::Result;
 use crate::comm::Op;
 use crate::plan::Plan;
 
-/// The steps that are tried, as shares of a field's size. Each row takes the one that suits it.
-const STEPS: [f64; 9] = [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 1e-12];
+/// Steps fall by tenths, and each row takes the one that suits it.
+const MOST_STEPS: usize = 24;
 
 /// Errors are measured against at least this share of a whole row.
 const NEGLIGIBLE: f64 = 1e-6;
@@ -47,7 +47,7 @@ impl fmt::Display for JacobianCheck {
 
 impl State<'_> {
     /// Compares the assembled Jacobian with central differences of the residual, in every row, along
-    /// one scrambled direction for each field. It costs 18 residuals a field. Collective.
+    /// one scrambled direction for each field. It costs some 20 residuals a field. Collective.
     pub fn check_jacobian(&self) -> Result<JacobianCheck> {
         let assembler = &mut **self.assembler.borrow_mut();
         let unknowns = assembler.unknowns.clone();
@@ -76,14 +76,13 @@ impl Assembler {
                 }
             }
             let mut errors = vec![f64::INFINITY; owned.len()];
-            let scale = self.size_of(field, centre)?;
-            for length in STEPS.map(|share| share * scale) {
+            for length in self.steps_for(field, centre)? {
                 let ahead = self.residual_along(step, centre, &local, length)?;
                 let behind = self.residual_along(step, centre, &local, -length)?;
                 for (row, &[product, size]) in expected.iter().enumerate() {
                     let slope = (ahead[row] - behind[row]) / (2.0 * length);
                     // A step too short to change the residual says nothing in its favour.
-                    let is_telling = slope != 0.0 || length == STEPS[0] * scale;
+                    let is_telling = slope != 0.0 || errors[row] == f64::INFINITY;
                     let error =
                         (slope - product).abs() / size.max(slope.abs()).max(f64::MIN_POSITIVE);
                     if is_telling && error < errors[row] {
@@ -120,8 +119,9 @@ impl Assembler {
         Ok((owned, local))
     }
 
-    /// The field's largest value, or the mesh's size if it is zero. Collective.
-    fn size_of(&self, field: usize, unknowns: &[f64]) -> Result<f64> {
+    /// Steps that suit the field's largest value, and the mesh's size or 1 in case it is near zero.
+    /// Collective.
+    fn steps_for(&self, field: usize, unknowns: &[f64]) -> Result<Vec<f64>> {
         let values = unknowns[self.context.layouts[field].range()].iter();
         let largest = (self.plan.comm())
             .all_reduce_value(values.fold(0.0, |a, b| b.abs().max(a)), Op::Max)?;
@@ -129,7 +129,19 @@ impl Assembler {
         let extent = (0..3)
             .map(|axis| high[axis] - low[axis])
             .fold(0.0, f64::max);
-        Ok(if largest > 0.0 { largest } else { extent })
+        let (longest, shortest) = (
+            1e-2 * largest.max(extent).max(1.0),
+            if largest > 0.0 {
+                1e-8 * largest
+            } else {
+                1e-12 * extent
+            },
+        );
+        let steps = std::iter::successors(Some(longest), |step| Some(step / 10.0));
+        Ok(steps
+            .take(MOST_STEPS)
+            .take_while(|&step| step >= shortest)
+            .collect())
     }
 
     /// Collective.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::field::Handle;
-use super::region::Place;
+use super::region::{Place, Quadrature};
 use super::{Field, Parameter, Region, ScalarField};
 use crate::Result;
 use crate::error::ModelError;
@@ -16,7 +16,11 @@ pub(super) struct Names {
     pub mesh: Mesh,
     /// Of the model's space.
     pub dim: usize,
-    pub is_axisymmetric: bool,
+    /// In an axisymmetric model, the radius up to which a point is on the axis.
+    pub axis_width: Option<f64>,
+    pub touches_axis: bool,
+    /// That of all histories whose regions choose none. It rises if a term that reads one needs that.
+    pub history_quadrature: Quadrature,
     pub fields: Vec<FieldInfo>,
     pub parameters: Vec<String>,
     pub histories: Vec<HistoryInfo>,
@@ -47,8 +51,13 @@ impl FieldInfo {
 #[derive(Clone, Debug)]
 pub(super) struct HistoryInfo {
     pub name: String,
-    /// Its quadrature is given.
     pub region: Region,
+}
+
+impl HistoryInfo {
+    pub fn quadrature(&self, names: &Names) -> Quadrature {
+        self.region.quadrature.unwrap_or(names.history_quadrature)
+    }
 }
 
 /// Some components of one field.

@@ -26,42 +26,74 @@ impl Piece {
     ///
     /// The global region is a single point, on the one rank that `hosts_globals`.
     pub fn all_of(place: &Place, mesh: &Mesh, hosts_globals: bool) -> Result<Vec<Self>> {
-        let piece = |cell_type, block, subset, connectivity| Self {
-            mesh: mesh.clone(),
-            place: place.clone(),
-            cell_type,
-            block,
-            subset,
-            connectivity,
-        };
         if *place == Place::Global {
             let nodes = vec![0; usize::from(hosts_globals)];
-            return Ok(vec![piece(CellType::Point1, 0, None, nodes.into())]);
+            return Ok(vec![Self::whole(
+                mesh,
+                place,
+                0,
+                CellType::Point1,
+                nodes.into(),
+            )]);
         }
         let of_cells = place.group(mesh)?.filter(|group| group.dim() == mesh.dim());
         let pieces = place
             .blocks(mesh)?
             .iter()
             .enumerate()
-            .map(|(index, block)| {
-                let nodes_each = block.cell_type().node_count();
-                let subset = of_cells
-                    .map(|group| group.cells(index))
-                    .filter(|cells| cells.len() < block.len());
-                let nodes =
-                    |&cell: &u32| &block.connectivity()[cell as usize * nodes_each..][..nodes_each];
-                let connectivity = subset.map_or_else(
-                    || Arc::clone(block.connectivity()),
-                    |cells| cells.iter().flat_map(nodes).copied().collect(),
-                );
-                piece(
-                    block.cell_type(),
-                    index,
-                    subset.map(Arc::from),
-                    connectivity,
-                )
-            });
+            .map(
+                |(index, block)| match of_cells.map(|group| group.cells(index)) {
+                    Some(cells) if cells.len() < block.len() => {
+                        Self::of_cells(mesh, place, index, cells.into())
+                    }
+                    _ => Self::whole(
+                        mesh,
+                        place,
+                        index,
+                        block.cell_type(),
+                        Arc::clone(block.connectivity()),
+                    ),
+                },
+            );
         Ok(pieces.collect())
+    }
+
+    /// The cells at these ascending positions in a block of the mesh.
+    pub fn of_cells(mesh: &Mesh, place: &Place, block: usize, positions: Arc<[u32]>) -> Self {
+        let cells = &mesh.blocks()[block];
+        let all = Self::whole(
+            mesh,
+            place,
+            block,
+            cells.cell_type(),
+            Arc::clone(cells.connectivity()),
+        );
+        Self {
+            connectivity: positions
+                .iter()
+                .flat_map(|&cell| all.nodes(cell))
+                .copied()
+                .collect(),
+            subset: Some(positions),
+            ..all
+        }
+    }
+
+    fn whole(
+        mesh: &Mesh,
+        place: &Place,
+        block: usize,
+        cell_type: CellType,
+        connectivity: Arc<[u32]>,
+    ) -> Self {
+        Self {
+            mesh: mesh.clone(),
+            place: place.clone(),
+            cell_type,
+            block,
+            subset: None,
+            connectivity,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -95,7 +127,10 @@ impl Piece {
 
     /// The element's id in the input, or 0 for the global region.
     pub fn id(&self, cell: u32) -> u64 {
-        let blocks = self.place.blocks(&self.mesh).unwrap_or_default();
+        let blocks = match self.is_of_cells() {
+            true => self.mesh.blocks(),
+            false => self.place.blocks(&self.mesh).unwrap_or_default(),
+        };
         blocks
             .get(self.block)
             .map_or(0, |block| block.ids()[self.position(cell)])
@@ -108,7 +143,8 @@ impl Piece {
     /// The number that each of these elements has in another piece, unless that lacks one.
     pub fn numbers_in(&self, other: &Self) -> Option<Vec<u32>> {
         let is_same_block = self.block == other.block
-            && (self.place == other.place || self.is_of_cells() && other.is_of_cells());
+            && self.cell_type == other.cell_type
+            && (self.place == other.place || self.is_of_cells());
         let number = |cell| {
             let position = is_same_block.then(|| self.position(cell) as u32)?;
             let Some(subset) = &other.subset else {

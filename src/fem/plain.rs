@@ -3,11 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Parameter;
 use super::field::Handle;
 use super::history::Store;
 use super::kernel::Pass;
 use super::region::Place;
+use super::{Parameter, PerCell, Quantity};
 use crate::mesh::{CellType, Mesh};
 use crate::plan::FieldLayout;
 
@@ -68,7 +68,8 @@ pub struct ElementState<'a> {
     values: &'a [f64],
     history: &'a [f64],
     parameters: &'a [f64],
-    model: u64,
+    code: &'a PlainCode,
+    cell: u32,
 }
 
 impl ElementState<'_> {
@@ -77,7 +78,7 @@ impl ElementState<'_> {
         self.cell_type
     }
 
-    /// Its id in the mesh.
+    /// Its id in the mesh. After refinement, see [`Mesh::input_id`].
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -103,8 +104,24 @@ impl ElementState<'_> {
     /// If the parameter belongs to another model.
     pub fn parameter(&self, parameter: Parameter) -> f64 {
         let Handle { model, index } = parameter.0;
-        assert_eq!(model, self.model, "a parameter belongs to another model");
+        assert_eq!(
+            model, self.code.model,
+            "a parameter belongs to another model"
+        );
         self.parameters[index]
+    }
+
+    /// This cell's value, row by row.
+    ///
+    /// # Panics
+    /// If the values belong to another model, or the element is not a cell.
+    pub fn cell<Q: Quantity>(&self, values: PerCell<Q>) -> &[f64] {
+        let (Handle { model, index }, piece) = (values.0, &self.code.store.piece);
+        assert!(
+            model == self.code.model && piece.is_of_cells(),
+            "the element has no such value per cell"
+        );
+        &self.code.cell_arrays[index][piece.position_in_mesh(self.cell) * Q::LEN..][..Q::LEN]
     }
 }
 
@@ -128,6 +145,7 @@ pub(super) struct PlainCode {
     pub law: PlainLaw,
     pub mesh: Mesh,
     pub model: u64,
+    pub cell_arrays: Vec<Arc<[f64]>>,
     /// Of each field, with whether it is global.
     pub layouts: Vec<(FieldLayout, bool)>,
     /// Has the elements too.
@@ -183,7 +201,8 @@ impl PlainCode {
             values,
             history: &pass.previous[self.store.row(cell)],
             parameters: pass.parameters,
-            model: self.model,
+            code: self,
+            cell,
         };
         let (kernel, size) = (&self.law.kernel, values.len());
         output.clear();

@@ -1,12 +1,12 @@
 //! What a formula can see at one point.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 
 use super::formula::{Formula, Source};
 use super::names::Names;
 use super::quantity::sealed::Quantity as Entries;
-use super::region::Place;
+use super::region::{Place, Quadrature};
 use super::{Amount, Field, History, Parameter, PerCell, Quantity, Region, VectorField};
 use crate::error::ModelError;
 use crate::expr::{Function, Scalar, Tensor, Vector};
@@ -22,6 +22,8 @@ pub struct Point<'a, const D: usize> {
     dim: usize,
     sources: RefCell<Vec<(Source, Range<usize>)>>,
     integrands: RefCell<Vec<Scalar>>,
+    reads_cell: Cell<bool>,
+    reads_parameter: Cell<bool>,
     /// The first misuse. It is reported when the closure returns.
     fault: OnceCell<Error>,
 }
@@ -38,6 +40,8 @@ impl<const D: usize> Point<'_, D> {
             dim: region.place.checked_dim(&names.mesh)?,
             sources: RefCell::default(),
             integrands: RefCell::default(),
+            reads_cell: Cell::new(false),
+            reads_parameter: Cell::new(false),
             fault: OnceCell::new(),
         };
         let function = Function::trace(|| [formula(&point), point.integrands.take()].concat());
@@ -47,13 +51,22 @@ impl<const D: usize> Point<'_, D> {
         sources.retain(|(source, inputs)| {
             *source == Source::Mean || inputs.clone().any(|input| function.uses_input(input))
         });
+        let (dim, reads_parameter) = (point.dim, point.reads_parameter.get());
         let formula = Formula {
+            needs_cell: point.reads_cell.get() && dim < names.mesh.dim(),
+            reads_parameter,
             region,
             function,
             sources,
             input_count,
         };
-        formula.quadrature(names)?.check()?;
+        let quadrature = formula.quadrature(names)?;
+        quadrature.check()?;
+        if quadrature == Quadrature::Nodes && names.touches_axis && dim > 0 {
+            return Err(ModelError::invalid(
+                "integrating at the nodes would give those on the axis of this mesh no weight",
+            ));
+        }
         Ok(formula)
     }
 
@@ -89,13 +102,26 @@ impl<const D: usize> Point<'_, D> {
         Entries::from_entries(|component| Scalar::input(first + component * (1 + D)))
     }
 
-    /// A field's gradient with respect to the [position](Self::position). On a facet, a curve or a
-    /// surface it is the tangential gradient, which vanishes across it.
+    /// A field's gradient with respect to the [position](Self::position). In a mesh of curves or
+    /// surfaces it vanishes across the cells.
+    ///
+    /// On facets, edges and nodes it is that of the adjacent cell with the lowest id, and only results
+    /// may use it.
     pub fn grad<F: Field>(&self, field: F) -> F::Gradient<D> {
-        let (first, is_global) = self.field_inputs(field);
-        self.require(!is_global, "the gradient of a global unknown");
-        self.require(self.dim > 0, "a gradient");
-        Entries::from_entries(|entry| Scalar::input(first + entry / D * (1 + D) + 1 + entry % D))
+        self.reads_cell.set(true);
+        let first = self.gradient_inputs(field);
+        Entries::from_entries(|entry| Scalar::input(first(entry / D) + entry % D))
+    }
+
+    /// The part of a field's gradient along the region, which terms on facets and edges may use too.
+    pub fn tangential_grad<F: Field>(&self, field: F) -> F::Gradient<D> {
+        self.require(self.dim > 0, "a tangential gradient");
+        let (first, projector) = (self.gradient_inputs(field), self.tangent_projector());
+        Entries::from_entries(|entry| {
+            let along =
+                |axis| Scalar::input(first(entry / D) + axis) * projector[(axis, entry % D)];
+            (0..D).map(along).sum()
+        })
     }
 
     /// A displacement's gradient in three dimensions. It is padded with zeros, which is plane
@@ -109,7 +135,7 @@ impl<const D: usize> Point<'_, D> {
                 0.0.into()
             }
         });
-        if self.names.is_axisymmetric {
+        if self.is_axisymmetric() {
             let radius = self.position()[0];
             let hoop = self.value(displacement)[0] / radius;
             padded[(2, 2)] = radius.greater_than(0.0).select(hoop, own[(0, 0)]);
@@ -119,6 +145,7 @@ impl<const D: usize> Point<'_, D> {
 
     /// A parameter's value.
     pub fn parameter(&self, parameter: Parameter) -> Scalar {
+        self.reads_parameter.set(true);
         self.or_note(self.names.parameter(parameter))
             .map_or(0.0.into(), Scalar::parameter)
     }
@@ -128,10 +155,10 @@ impl<const D: usize> Point<'_, D> {
         amount.into().trace(self)
     }
 
-    /// This cell's value.
+    /// This cell's value. On facets, edges and nodes it is like [`grad`](Self::grad).
     pub fn cell<Q: Quantity>(&self, values: PerCell<Q>) -> Q {
-        let is_cell = self.dim == self.names.mesh.dim() && *self.place != Place::Global;
-        self.require(is_cell, "a value per cell");
+        self.require(*self.place != Place::Global, "a value per cell");
+        self.reads_cell.set(true);
         let index = self.or_note(self.names.index(values.0, self.names.cell_arrays.len()));
         self.read(Source::CellArray(index.unwrap_or(0)))
     }
@@ -148,6 +175,8 @@ impl<const D: usize> Point<'_, D> {
 
     /// The mean of a quantity over this cell, which is differentiated like anything else. Using the
     /// mean change of volume in place of the local one cures volumetric locking.
+    ///
+    /// The quantity must be finite even in cells where a branch leaves its mean unused.
     pub fn cell_mean(&self, quantity: Scalar) -> Scalar {
         self.integrands.borrow_mut().push(quantity);
         Scalar::input(self.add_inputs(Source::Mean, 1))
@@ -155,12 +184,29 @@ impl<const D: usize> Point<'_, D> {
 
     /// Whether the model is [axisymmetric](super::Model::axisymmetric).
     pub fn is_axisymmetric(&self) -> bool {
-        self.names.is_axisymmetric
+        self.names.axis_width.is_some()
     }
 
     fn history_index<Q>(&self, history: History<Q>) -> usize {
-        let index = self.or_note(self.names.index(history.0, self.names.histories.len()));
-        index.unwrap_or(0)
+        let Some(index) = self.or_note(self.names.index(history.0, self.names.histories.len()))
+        else {
+            return 0;
+        };
+        let home = self.names.histories[index]
+            .region
+            .place
+            .checked_dim(&self.names.mesh);
+        if home == Ok(self.names.mesh.dim()) && *self.place != Place::Global {
+            self.reads_cell.set(true);
+        }
+        index
+    }
+
+    /// From a selected component to the input of its first derivative.
+    fn gradient_inputs(&self, field: impl Field) -> impl Fn(usize) -> usize {
+        let (first, is_global) = self.field_inputs(field);
+        self.require(!is_global, "the gradient of a global unknown");
+        move |component| first + component * (1 + D) + 1
     }
 
     /// The input of the first selected component's value, and whether the field is global.

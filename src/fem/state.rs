@@ -57,25 +57,33 @@ impl<'a> State<'a> {
     }
 
     /// The residual, summed over the nodes of a region. At a solution, this is the force that the
-    /// constraints there apply to the body. A global unknown takes [`Region::GLOBAL`]. Collective.
+    /// constraints there apply to the body. A global unknown takes [`Region::GLOBAL`], and counts
+    /// the nodes that are tied to it. Collective.
     pub fn reaction<F: Field>(&self, field: F, region: impl Into<Region>) -> Result<F::Numbers> {
         let assembler = &mut **self.assembler.borrow_mut();
         let (names, place) = (&assembler.context.names, region.into().place);
         let selection = names.select(field)?;
         names.expect_global(selection.field, place == Place::Global)?;
+        place.checked_dim(&names.mesh)?;
         let is_inside = match place {
             Place::Global => vec![true],
             _ => place.node_flags(&names.mesh)?,
         };
         assembler.residual(self.step, &mut vec![0.0; assembler.plan.owned_len()])?;
         assembler.total_forces()?;
-        let Assembler { whole, forces, .. } = assembler;
+        let Assembler {
+            whole,
+            forces,
+            constraints,
+            ..
+        } = assembler;
         let layout = whole.layout();
         let own: Vec<f64> = (selection.components)
             .map(|component| {
                 let nodes = (0..).zip(&is_inside).filter(|(_, is_inside)| **is_inside);
                 nodes
                     .map(|(node, _)| layout.fields()[selection.field].index(node, component))
+                    .chain(constraints.followers(selection.field))
                     .filter(|&unknown| layout.is_owned(unknown))
                     .map(|unknown| forces[unknown as usize])
                     .sum()

@@ -183,19 +183,24 @@ impl Assembler {
         Ok((info.name.clone(), (!info.is_global()).then_some(node)))
     }
 
-    /// Fails if a free unknown is in no term, since its row would be empty. Collective.
+    /// Fails if a free unknown's row of the matrix would be empty. Collective.
     pub(crate) fn check_every_unknown_has_energy(&mut self) -> Result<()> {
         let (names, layouts) = (&self.context.names, &self.context.layouts);
         let mut uses = vec![0.0; self.plan.local_len()];
         for term in self.terms.iter().filter(|term| term.piece.len() > 0) {
+            let stiffened = term.stiffened(&self.context);
             for &field in &term.fields {
                 let (layout, is_global) = (layouts[field], names.fields[field].is_global());
-                for &node in if is_global {
-                    &[0]
-                } else {
-                    &*term.piece.connectivity
-                } {
-                    uses[layout.index(node, 0) as usize..][..layout.components()].fill(1.0);
+                let is_stiffened =
+                    |component: &usize| stiffened.contains(&(layout.range().start + component));
+                for component in (0..layout.components()).filter(is_stiffened) {
+                    for &node in if is_global {
+                        &[0]
+                    } else {
+                        &*term.piece.connectivity
+                    } {
+                        uses[layout.index(node, component) as usize] = 1.0;
+                    }
                 }
             }
         }
@@ -212,7 +217,7 @@ impl Assembler {
             let field = info.name.clone();
             let error = match info.is_global() {
                 true => ModelError::invalid(format!(
-                    "no term involves global unknown \"{field}\", and it is not fixed"
+                    "no term stiffens global unknown \"{field}\", and it is not fixed"
                 )),
                 false => ModelError::NoEnergy { field, node }.into(),
             };

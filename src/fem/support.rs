@@ -23,8 +23,6 @@ pub(super) struct Context {
     pub stores: Vec<Vec<Store>>,
     /// Whether this is the first rank that has a node.
     pub hosts_globals: bool,
-    /// The radius below which a point of an axisymmetric model is on the axis, but for rounding.
-    pub axis_width: f64,
 }
 
 impl Context {
@@ -32,21 +30,14 @@ impl Context {
         Piece::all_of(place, &self.names.mesh, self.hosts_globals)
     }
 
-    /// With the formula's own quadrature.
-    pub fn cells(&self, formula: &Formula, piece: &Piece) -> Result<Cells> {
-        let rule = Rule::new(piece.cell_type, formula.quadrature(&self.names)?);
-        self.cells_with(formula, piece, rule)
-    }
-
-    pub fn cells_with(&self, formula: &Formula, piece: &Piece, rule: Rule) -> Result<Cells> {
+    pub fn cells(&self, formula: &Formula, piece: &Piece, rule: Rule) -> Result<Cells> {
         let (names, dim) = (&self.names, self.names.dim);
-        let fields: Vec<_> = formula.fields().iter().map(|(field, _)| *field).collect();
-        piece.check_has(&fields, names)?;
+        self.check(formula, piece)?;
         let input_of = |wanted| {
             let mut sources = formula.sources.iter();
             sources.find_map(|(source, inputs)| (*source == wanted).then_some(inputs.start))
         };
-        let is_axisymmetric = names.is_axisymmetric && piece.cell_type.dim() > 0;
+        let is_axisymmetric = names.axis_width.is_some() && piece.cell_type.dim() > 0;
         Ok(Cells {
             mesh: names.mesh.clone(),
             dim,
@@ -60,9 +51,16 @@ impl Context {
             projector_input: input_of(Source::Projector),
             normal_input: input_of(Source::Normal),
             is_axisymmetric,
-            axis_width: self.axis_width,
+            axis_width: names.axis_width.unwrap_or(0.0),
             rule,
         })
+    }
+
+    /// Fails if the formula reads something that does not exist on all of a piece.
+    pub fn check(&self, formula: &Formula, piece: &Piece) -> Result<()> {
+        let fields: Vec<_> = formula.fields().iter().map(|(field, _)| *field).collect();
+        piece.check_has(&fields, &self.names)?;
+        (formula.histories()).try_for_each(|history| self.history_rows(history, piece).map(drop))
     }
 
     fn channels(&self, formula: &Formula, cell_type: CellType) -> Vec<Channel> {

@@ -8,6 +8,7 @@ use super::kernel::{self, Cells, Job, Pass, Program, Task};
 use super::model::Law;
 use super::piece::Piece;
 use super::plain::{PlainCode, PlainLaw, Request, Scratch};
+use super::quadrature::Rule;
 use super::support::Context;
 use crate::Result;
 use crate::plan::{MatrixSink, VectorSink};
@@ -36,8 +37,9 @@ impl Term {
     /// One for each of the law's pieces.
     pub fn all_of(law: &Law, context: &Context) -> Result<Vec<Self>> {
         let (formula, programs) = (law.formula(), Arc::new(Programs::new(law)?));
-        let term = |piece| {
-            let cells = Box::new(context.cells(formula, &piece)?);
+        let term = |piece: Piece| {
+            let rule = Rule::new(piece.cell_type, formula.quadrature(&context.names)?);
+            let cells = Box::new(context.cells(formula, &piece, rule)?);
             Ok(Self {
                 piece,
                 fields: formula.fields().iter().map(|(field, _)| *field).collect(),
@@ -66,6 +68,7 @@ impl Term {
                 law: law.clone(),
                 mesh: names.mesh.clone(),
                 model: names.model,
+                cell_arrays: names.cell_arrays.clone(),
                 layouts: law.fields.iter().map(layout).collect(),
                 store: Store::new(&law.name, piece.clone(), row_len, history_end),
             }));
@@ -150,6 +153,24 @@ impl Term {
                     );
                 }
             }
+        }
+    }
+
+    /// The local indices, at node 0, of the components whose rows it adds to in the matrix. A dead load
+    /// has none.
+    #[cfg(feature = "petsc")]
+    pub fn stiffened(&self, context: &Context) -> Vec<usize> {
+        let all = self.fields.iter().flat_map(|&field| {
+            let layout = context.layouts[field];
+            (layout.range().start..).take(layout.components())
+        });
+        match &self.code {
+            Code::Traced(set, programs) if !set.uses_means => {
+                let rows = all.zip(programs.tangent.has_rows(set));
+                rows.filter_map(|(first, has_row)| has_row.then_some(first))
+                    .collect()
+            }
+            _ => all.collect(),
         }
     }
 

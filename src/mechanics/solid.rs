@@ -90,9 +90,15 @@ impl<const D: usize> Solid<D> {
         pressure: impl FnOnce(&Point<'_, D>) -> Scalar,
     ) -> Result<()> {
         model.load(self.displacement, facets, |p| {
-            // The deformed area depends on tangential derivatives alone, which a facet has.
-            let areas = (Tensor::identity() + p.grad_3d(self.displacement)).cofactor();
-            -pressure(p) * (Tensor::<D>::from_fn(|i, j| areas[(i, j)]) * p.normal())
+            let areas = (Tensor::identity() + p.tangential_grad(self.displacement)).cofactor();
+            let mut hoop_stretch = Scalar::from(1.0);
+            if p.is_axisymmetric() {
+                let radius = p.position()[0];
+                hoop_stretch += radius
+                    .greater_than(0.0)
+                    .select(p.value(self.displacement)[0] / radius, 0.0);
+            }
+            -pressure(p) * hoop_stretch * (areas * p.normal())
         })
     }
 

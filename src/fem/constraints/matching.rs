@@ -17,7 +17,9 @@ const TOLERANCE: f64 = 1e-6;
 /// A bin's width, in tolerances.
 const BIN: f64 = 97.3;
 
+/// Answers that are no node.
 const NOBODY: u64 = u64::MAX;
+const SEVERAL: u64 = u64::MAX - 1;
 
 /// The owned nodes of a group.
 pub(super) struct Side<'a> {
@@ -112,27 +114,41 @@ fn partners(mesh: &Mesh, from: &Side<'_>, to: &Side<'_>, shift: [f64; 3]) -> Res
         .collect();
     let answers = comm.ask(questions.iter().copied().map(addressed), |question| {
         let near = bins.get(&question.bin).into_iter().flatten();
-        near.map(|listing| (distance(listing.position, question.position), listing.id))
+        let mut near: Vec<_> = near
+            .map(|listing| (distance(listing.position, question.position), listing.id))
             .filter(|&(distance, _)| distance <= tolerance)
-            .min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))
-            .map_or(NOBODY, |(_, id)| id)
+            .collect();
+        near.sort_by(|a, b| a.0.total_cmp(&b.0));
+        match near[..] {
+            [] => NOBODY,
+            [(best, _), (next, _), ..] if next <= 2.0 * best + 1e-6 * tolerance => SEVERAL,
+            [(_, id), ..] => id,
+        }
     })?;
     let pairs = || questions.iter().zip(answers.iter().copied());
     let lonely = pairs()
-        .filter(|&(_, answer)| answer == NOBODY)
+        .filter(|&(_, answer)| answer >= SEVERAL)
         .min_by_key(|(question, _)| question.id);
-    let fault = lonely.map(|(&Listing { position, id, .. }, _)| {
-        let groups = [from.name, to.name].map(Into::into);
-        (
-            id,
-            ModelError::NoPartner {
-                groups,
-                node: id,
-                position,
-            }
-            .into(),
-        )
-    });
+    let fault = lonely.map(
+        |(
+            &Listing {
+                position, id: node, ..
+            },
+            answer,
+        )| {
+            let (groups, are_several) = ([from.name, to.name].map(Into::into), answer == SEVERAL);
+            (
+                node,
+                ModelError::NoPartner {
+                    groups,
+                    node,
+                    position,
+                    are_several,
+                }
+                .into(),
+            )
+        },
+    );
     crate::fem::agree_by_id(comm, fault)?;
     Ok(pairs()
         .map(|(question, answer)| [question.id, answer])

@@ -112,7 +112,9 @@ pub(super) struct Constraints {
     trends: Vec<Assignment>,
     /// The fixed or tied local unknowns, in ascending order.
     pub unknowns: Vec<u32>,
-    /// For each of those that is fixed, the owner and the index of the row that it had.
+    /// Pairs of a global unknown's field and a local unknown that is tied to it, in ascending order.
+    followers: Vec<(usize, u32)>,
+    /// For each of the constrained unknowns that is fixed, the owner and the index of the row that it had.
     homes: Vec<Option<(usize, u64)>>,
 }
 
@@ -136,7 +138,7 @@ impl Constraints {
         fixes.sort_by_cached_key(|fix| (fix.place.name(), order(&fix.selection)));
         ties.sort_by_cached_key(|tie| (tie.group.clone(), tie.link.clone(), order(&tie.selection)));
 
-        let (mut trends, mut pairs) = (Vec::new(), Vec::new());
+        let (mut trends, mut pairs, mut followers) = (Vec::new(), Vec::new(), Vec::new());
         for tie in &ties {
             let side = |group: &str| {
                 Assignment::new(
@@ -148,8 +150,13 @@ impl Constraints {
             };
             let sides = tie.groups().map(side).collect::<Result<Vec<_>>>()?;
             pairs.extend(tied_pairs(names, tie, &sides)?);
+            if let Link::Global(global) = tie.link {
+                followers.extend(sides[0].unknowns(whole).map(|unknown| (global, unknown)));
+            }
             trends.extend(sides);
         }
+        followers.sort_unstable();
+        followers.dedup();
         let tied = if ties.is_empty() {
             whole.clone()
         } else {
@@ -177,9 +184,19 @@ impl Constraints {
             fixes,
             trends,
             unknowns,
+            followers,
             homes,
         };
         Ok((constraints, free))
+    }
+
+    /// The local unknowns that are tied to a global one.
+    pub fn followers(&self, field: usize) -> impl Iterator<Item = u32> {
+        let own = self
+            .followers
+            .iter()
+            .filter(move |(global, _)| *global == field);
+        own.map(|&(_, unknown)| unknown)
     }
 
     /// Adds each constrained unknown's offset, times a factor.

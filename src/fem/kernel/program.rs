@@ -46,6 +46,14 @@ impl Program {
         })
     }
 
+    /// For each channel, whether a tangent has an entry in its rows.
+    #[cfg(feature = "petsc")]
+    pub fn has_rows(&self, cells: &super::Cells) -> impl Iterator<Item = bool> {
+        let (count, width) = (cells.channels.len(), 1 + cells.dim);
+        let rows = self.is_zero.chunks(count * width * width).take(count);
+        rows.map(|entries| entries.contains(&false))
+    }
+
     pub fn with_second_source_at(self, second_source: usize) -> Self {
         Self {
             second_source,

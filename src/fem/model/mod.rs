@@ -15,7 +15,7 @@ use super::constraints::{Fix, Tie};
 use super::formula::Formula;
 use super::names::Names;
 use super::plain::PlainLaw;
-use super::region::Place;
+use super::region::{Place, Quadrature};
 use super::{Constant, Parameter, PerCell, Point, Quantity, Region, ScalarField, VectorField};
 use crate::Result;
 use crate::error::ModelError;
@@ -24,7 +24,7 @@ use crate::mesh::Mesh;
 /// Fields on a mesh in `D`-dimensional space, with their equations and constraints.
 ///
 /// All ranks must describe the same model, and declare its fields, parameters and history in the
-/// same order. Its methods send no messages, and fail alike on all ranks. Fields are
+/// same order. Adding to it sends no messages, and fails alike on all ranks. Fields are
 /// isoparametric: they have one value at every node of their region.
 #[derive(Debug)]
 pub struct Model<const D: usize> {
@@ -41,10 +41,19 @@ impl Model<2> {
     /// An empty model of a body of revolution, in which x is the radius and y the axis.
     ///
     /// Integrals, loads and reactions are those of the whole body, all the way round.
-    /// [`Point::grad_3d`] has the hoop strain.
+    /// [`Point::grad_3d`] has the hoop strain. Collective.
     pub fn axisymmetric(mesh: &Mesh) -> Result<Self> {
         let mut model = Self::new(mesh)?;
-        model.names.is_axisymmetric = true;
+        let [[inner, ..], [outer, ..]] = mesh.bounding_box()?;
+        let tolerance = 1e-9 * outer.abs();
+        if inner < -tolerance {
+            return Err(ModelError::invalid(format!(
+                "x is the radius of an axisymmetric model, but the mesh reaches x = {inner}"
+            )));
+        }
+        model.names.axis_width = Some(tolerance);
+        model.names.touches_axis = inner <= tolerance;
+        model.names.history_quadrature = Quadrature::Mass;
         Ok(model)
     }
 }
@@ -71,7 +80,9 @@ impl<const D: usize> Model<D> {
                 model: NEXT_MODEL.fetch_add(1, Ordering::Relaxed),
                 mesh: mesh.clone(),
                 dim: D,
-                is_axisymmetric: false,
+                axis_width: None,
+                touches_axis: false,
+                history_quadrature: Quadrature::Stiffness,
                 fields: Vec::new(),
                 parameters: Vec::new(),
                 histories: Vec::new(),
@@ -93,7 +104,7 @@ impl<const D: usize> Model<D> {
 
     /// Whether it is [axisymmetric](Model::axisymmetric).
     pub fn is_axisymmetric(&self) -> bool {
-        self.names.is_axisymmetric
+        self.names.axis_width.is_some()
     }
 
     /// The dimension of a region's members.

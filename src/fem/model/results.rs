@@ -73,6 +73,12 @@ pub(in crate::fem) struct Output {
     pub formula: Formula,
 }
 
+impl Output {
+    pub fn shares_array_with(&self, other: &Self) -> bool {
+        (&self.name, self.is_nodal) == (&other.name, other.is_nodal)
+    }
+}
+
 impl<const D: usize> Model<D> {
     /// Traces a quantity for results. It may be made after the solver, and adds nothing to the model.
     pub fn expression<Q: Quantity>(
@@ -91,7 +97,7 @@ impl<const D: usize> Model<D> {
 
     /// Adds the mean of `quantity` over each cell of a region to the output files.
     ///
-    /// One name may be given for several regions. Cells outside them get zeros.
+    /// One name may be given for several regions that share no cell. Cells outside them get zeros.
     pub fn output<Q: Quantity>(
         &mut self,
         name: &str,
@@ -123,18 +129,21 @@ impl<const D: usize> Model<D> {
     }
 
     fn add_output(&mut self, name: &str, is_nodal: bool, formula: Formula) -> Result<()> {
-        let mut namesakes = (self.outputs.iter())
-            .filter(|other| (other.name.as_str(), other.is_nodal) == (name, is_nodal));
-        if namesakes.any(|other| other.formula.width() != formula.width()) {
+        let output = Output {
+            name: name.into(),
+            is_nodal,
+            formula,
+        };
+        let mut namesakes = self
+            .outputs
+            .iter()
+            .filter(|other| other.shares_array_with(&output));
+        if namesakes.any(|other| other.formula.width() != output.formula.width()) {
             return Err(ModelError::invalid(format!(
                 "output \"{name}\" has another number of components on another region"
             )));
         }
-        self.outputs.push(Output {
-            name: name.into(),
-            is_nodal,
-            formula,
-        });
+        self.outputs.push(output);
         Ok(())
     }
 }

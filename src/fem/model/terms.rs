@@ -157,12 +157,6 @@ impl<const D: usize> Model<D> {
         initial: impl FnOnce(&Point<'_, D>) -> Q,
     ) -> Result<History<Q>> {
         let region = region.into();
-        let usual = match self.names.is_axisymmetric {
-            true => Quadrature::Mass,
-            false => Quadrature::Stiffness,
-        };
-        let quadrature = region.quadrature.unwrap_or(usual);
-        let region = region.with(quadrature);
         let initial = self.formula(region.clone(), initial)?;
         let is_state = |source| {
             matches!(
@@ -170,9 +164,10 @@ impl<const D: usize> Model<D> {
                 Source::Field(_) | Source::Previous(_) | Source::Updated(_)
             )
         };
-        if initial.uses(is_state) {
+        check_stands_alone(&initial)?;
+        if initial.uses(is_state) || initial.reads_parameter {
             return Err(ModelError::invalid(format!(
-                "the first value of history \"{name}\" may not depend on a field or on history"
+                "the first value of history \"{name}\" may not depend on a field, a parameter or history"
             )));
         }
         self.history_rules.push(HistoryRules {
@@ -196,7 +191,7 @@ impl<const D: usize> Model<D> {
         let index = self.names.index(history.0, self.history_rules.len())?;
         let HistoryInfo { name, region } = &self.names.histories[index];
         let formula = self.formula(region.clone(), value)?;
-        check_needs_no_update(&formula)?;
+        check_stands_alone(&formula)?;
         if self.history_rules[index].update.is_some() {
             return Err(ModelError::invalid(format!(
                 "history \"{name}\" has an update already"
@@ -207,16 +202,27 @@ impl<const D: usize> Model<D> {
     }
 
     fn add_law(&mut self, law: Law) -> Result<()> {
-        check_needs_no_update(law.formula())?;
+        check_stands_alone(law.formula())?;
         if law.formula().fields().is_empty() {
             return Err(ModelError::ConstantEnergy.into());
+        }
+        let is_default = |history: usize| self.names.histories[history].region.quadrature.is_none();
+        if law.formula().uses_values(D) && law.formula().histories().any(is_default) {
+            self.names.history_quadrature = Quadrature::Mass;
         }
         self.laws.push(law);
         Ok(())
     }
 }
 
-fn check_needs_no_update(formula: &Formula) -> Result<()> {
+/// Fails if a formula reads what only results may.
+fn check_stands_alone(formula: &Formula) -> Result<()> {
+    if formula.needs_cell {
+        return Err(ModelError::invalid(format!(
+            "on {}, only results may use the gradient, values or history of the adjacent cells: terms have `tangential_grad`",
+            formula.region
+        )));
+    }
     if formula.uses(|source| matches!(source, Source::Updated(_))) {
         return Err(ModelError::invalid(
             "only results may use a history's updated value: terms and updates use the previous one",

@@ -1,12 +1,13 @@
 //! Integrals and values of expressions, and files.
 
+mod facets;
 mod nodal;
 mod output;
 mod probe;
 
 use super::evaluate::Step;
 use super::formula::{Formula, Source};
-use super::kernel::{Job, Program};
+use super::kernel::{Array, Job, Lookup, Program};
 use super::piece::Piece;
 use super::quadrature::Rule;
 use super::quantity::sealed::Numbers;
@@ -14,6 +15,7 @@ use super::{Assembler, Expression, Quantity, State};
 use crate::Result;
 use crate::comm::InPlace;
 use crate::plan::Plan;
+use facets::Directions;
 
 impl State<'_> {
     /// The integral of an expression over its region, on all ranks. Collective.
@@ -51,6 +53,8 @@ struct Sampler<'a> {
     formula: &'a Formula,
     program: &'a Program,
     piece: &'a Piece,
+    /// The region's, if the piece is the cells beside it.
+    directions: Option<&'a Directions>,
 }
 
 impl Assembler {
@@ -78,6 +82,7 @@ impl Assembler {
                         formula,
                         program,
                         piece,
+                        directions: None,
                     })
                 })
         });
@@ -99,7 +104,7 @@ impl Sampler<'_> {
         mut take: impl FnMut(u32, usize, &[f64]),
     ) -> Result<()> {
         let width = self.formula.width();
-        if !self.formula.is_bound_to_points() {
+        if !self.formula.is_bound_to_points() || self.needs_cells() {
             return self.run(
                 Rule::at(self.piece.cell_type, targets),
                 cells,
@@ -126,16 +131,37 @@ impl Sampler<'_> {
         })
     }
 
+    fn needs_cells(&self) -> bool {
+        self.formula.needs_cell && self.directions.is_none()
+    }
+
     fn own_rule(&self) -> Result<Rule> {
         let quadrature = self.formula.quadrature(&self.assembler.context.names)?;
         Ok(Rule::new(self.piece.cell_type, quadrature))
     }
 
     fn run(&mut self, rule: Rule, cells: &[u32], mut take: impl FnMut(u32, &[f64])) -> Result<()> {
-        let set = self
-            .assembler
-            .context
-            .cells_with(self.formula, self.piece, rule)?;
+        if self.needs_cells() {
+            return self.run_from_cells(&rule, cells, &mut take);
+        }
+        let (context, piece) = (&self.assembler.context, self.piece);
+        let mut set = context.cells(self.formula, piece, rule)?;
+        if let Some(Directions {
+            normals,
+            projectors,
+        }) = self.directions
+        {
+            for (first, values) in [
+                (set.normal_input.take(), normals),
+                (set.projector_input.take(), projectors),
+            ] {
+                set.lookups.extend(first.map(|first| Lookup {
+                    array: Array::Cells(values[..].into()),
+                    rows: piece.all(),
+                    inputs: first..first + values.len() / piece.len(),
+                }));
+            }
+        }
         self.assembler.with_pass(self.step, 1, |pass, tools| {
             tools.workers[0].run(&set, self.program, pass, cells, Job::Points(&mut take));
         });

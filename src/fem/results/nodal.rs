@@ -28,17 +28,18 @@ impl Assembler {
     /// Of at least one formula. Collective.
     pub(super) fn at_nodes(&mut self, step: Step, formulas: &[&Formula]) -> Result<Vec<f64>> {
         let (mesh, width) = (self.mesh().clone(), formulas[0].width());
-        // Each node's sums, and then their number of terms.
-        let mut sums = vec![0.0; mesh.node_ids().len() * (width + 1)];
+        // Each node's sums, their number of terms, and its number of cells.
+        let mut sums = vec![0.0; mesh.node_ids().len() * (width + 2)];
         self.for_each_piece(step, formulas, |sampler| {
             let piece = sampler.piece;
             sampler.at(
                 piece.cell_type.reference_nodes(),
                 &piece.all(),
                 |cell, target, values| {
-                    // A collapsed corner has no gradient.
+                    let sums = &mut sums[piece.nodes(cell)[target] as usize * (width + 2)..];
+                    sums[width + 1] += 1.0;
+                    // A collapsed corner has no gradient, but its neighbours may.
                     if values.iter().all(|value| value.is_finite()) {
-                        let sums = &mut sums[piece.nodes(cell)[target] as usize * (width + 1)..];
                         for (sum, value) in sums.iter_mut().zip(values.iter().chain(&[1.0])) {
                             *sum += value;
                         }
@@ -47,12 +48,17 @@ impl Assembler {
             )
         })?;
         let layout = Layout::builder(self.plan.comm(), mesh.node_ids())
-            .field(width + 1)
+            .field(width + 2)
             .build()?;
         sum_over_ranks(&ExchangePlan::new(&layout, None)?, &mut sums)?;
-        let means = sums
-            .chunks_exact(width + 1)
-            .flat_map(|node| node[..width].iter().map(|sum| sum / node[width].max(1.0)));
+        let means = sums.chunks_exact(width + 2).flat_map(|node| {
+            let terms = if node[width + 1] > 0.0 {
+                node[width]
+            } else {
+                1.0
+            };
+            node[..width].iter().map(move |sum| sum / terms)
+        });
         Ok(means.collect())
     }
 }

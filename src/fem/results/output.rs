@@ -6,6 +6,7 @@ use super::add_weighted;
 use crate::Result;
 use crate::fem::evaluate::Step;
 use crate::fem::formula::Formula;
+use crate::fem::model::Output;
 use crate::fem::{Assembler, State};
 use crate::mesh::{Series, Vtu};
 
@@ -26,7 +27,7 @@ impl State<'_> {
     fn with_vtu(&self, write: impl FnOnce(Vtu) -> Result<()>) -> Result<()> {
         let assembler = &mut **self.assembler.borrow_mut();
         let (outputs, mut arrays) = (assembler.outputs.clone(), Vec::new());
-        for same in outputs.chunk_by(|a, b| (&a.name, a.is_nodal) == (&b.name, b.is_nodal)) {
+        for same in outputs.chunk_by(Output::shares_array_with) {
             let formulas: Vec<_> = same.iter().map(|output| &output.formula).collect();
             let values = match same[0].is_nodal {
                 true => assembler.at_nodes(self.step, &formulas)?,

@@ -97,9 +97,12 @@ fn locate(context: &Context, pieces: &[Piece], position: &[f64]) -> Result<Optio
     let (mesh, dim) = (&context.names.mesh, context.names.dim);
     mesh.comm()
         .confirm(&format!("evaluating at {position:?}"), Ok(()))?;
-    let project = |x: &[f64]| {
-        Vector3::from_fn(|axis, _| x.get(axis).copied().filter(|_| axis < dim).unwrap_or(0.0))
-    };
+    if !(dim..=3).contains(&position.len()) {
+        return Err(ModelError::invalid(format!(
+            "{position:?} is no position in a {dim}-D model"
+        )));
+    }
+    let project = |x: &[f64]| Vector3::from_fn(|axis, _| if axis < dim { x[axis] } else { 0.0 });
     let (target, mut nodes, mut best) = (project(position), Vec::new(), None::<Location>);
     for (number, piece) in pieces.iter().enumerate() {
         for cell in piece.all() {

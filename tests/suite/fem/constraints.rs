@@ -222,3 +222,61 @@ fn a_fixed_global_drives_the_nodes_that_are_tied_to_it() {
         }
     });
 }
+
+#[test]
+fn a_crack_through_periodic_sides_is_not_welded_shut() {
+    on_threads(&[1, 2], |comm| {
+        let square = |y: f64| {
+            [
+                [0.0, y, 0.0],
+                [1.0, y, 0.0],
+                [1.0, y + 1.0, 0.0],
+                [0.0, y + 1.0, 0.0],
+            ]
+        };
+        let data = || {
+            MeshData::new([square(0.0), square(1.0)].concat())
+                .with_cells(CellType::Quad4, &[0, 1, 2, 3, 4, 5, 6, 7])?
+                .with_node_group("xmin", &[0, 3, 4, 7])?
+                .with_node_group("xmax", &[1, 2, 5, 6])
+        };
+        let mut model =
+            Model::<2>::new(&Mesh::distribute(comm, data, Partition::curve()).unwrap()).unwrap();
+        let t = model.scalar_field("t");
+        model.periodic(t, &SIDES[..1]).unwrap();
+        let refused = cause(Assembler::new(&model, PLANS[0]));
+        assert!(
+            matches!(
+                refused,
+                ModelError::NoPartner {
+                    node: 3,
+                    are_several: true,
+                    ..
+                }
+            ),
+            "{refused}"
+        );
+    });
+}
+
+#[test]
+fn a_global_unknown_stands_for_the_nodes_that_are_tied_to_it() {
+    on_threads(&[1, 3], |comm| {
+        let mut model = Model::<2>::new(&plain_box(comm, CellType::Quad4, 2)).unwrap();
+        let (t, top) = (model.scalar_field("t"), model.global("top"));
+        model
+            .energy("all", |p| 0.5 * p.grad(t).norm_squared())
+            .unwrap();
+        model.tie_to(t, "ymax", top).unwrap();
+        let mut assembler = assembler(&model);
+        let mut x = zeros(&assembler);
+        assembler.interpolate(top, |_| 3.0, &mut x).unwrap();
+        let state = assembler.at(&x).unwrap();
+        assert_eq!(state.global(top), Ok(3.0));
+        assert_abs_diff_eq!(
+            state.reaction(top, Region::GLOBAL).unwrap(),
+            6.0,
+            epsilon = 1e-13
+        );
+    });
+}

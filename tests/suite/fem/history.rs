@@ -58,7 +58,8 @@ fn history_moves_only_when_a_step_is_committed() {
                 &[0.5, 2.0][..],
                 epsilon = 1e-13
             );
-            assembler.commit(&middle).unwrap();
+            let accepted = assembler.commit(&middle).unwrap().reaction(t, Region::ALL);
+            assert_abs_diff_eq!(accepted.unwrap(), 0.5, epsilon = 1e-13);
             assert!(matches!(
                 cause(assembler.commit(&bad)),
                 ModelError::BadCell { .. }
@@ -95,7 +96,9 @@ fn history_is_read_on_a_part_of_its_region_and_extrapolated_to_nodes() {
             }
             let probed = state.evaluate_at(&on("right"), [0.6, 0.3]).unwrap();
             assert_abs_diff_eq!(probed.as_slice(), &[0.6, 0.3][..], epsilon = 1e-12);
-            for beyond in ["all", "xmax"] {
+            let side = state.integral(&on("xmax")).unwrap();
+            assert_abs_diff_eq!(side.as_slice(), &[1.0, 0.5][..], epsilon = 1e-12);
+            for beyond in ["all", "xmin"] {
                 assert!(matches!(
                     cause(state.integral(&on(beyond))),
                     ModelError::Outside { .. }
@@ -109,12 +112,17 @@ fn history_is_read_on_a_part_of_its_region_and_extrapolated_to_nodes() {
 fn misused_history_is_refused() {
     let mut model = Model::<2>::new(&distorted_box(&Comm::serial(), CellType::Quad4, 2)).unwrap();
     let t = model.scalar_field("t");
+    let time = model.parameter("time");
     let old = model.history("old", "all", |_| Scalar::from(0.0)).unwrap();
     let forgotten = Assembler::new(&model, PLANS[0]).map(drop);
     model.update(old, |p| p.value(t)).unwrap();
     for (result, words) in [
         (forgotten, "history \"old\" has no update"),
         (model.update(old, |p| p.value(t)), "has an update already"),
+        (
+            model.history("set", "all", |p| p.parameter(time)).map(drop),
+            "a parameter",
+        ),
         (
             model.history("first", "all", |p| p.value(t)).map(drop),
             "first value",

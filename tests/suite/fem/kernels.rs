@@ -1,7 +1,7 @@
 use approx::assert_abs_diff_eq;
 use halofem::Error;
 use halofem::error::ModelError;
-use halofem::fem::{ElementKernel, ElementState, Model, Parameter, Region};
+use halofem::fem::{ElementKernel, ElementState, Model, Parameter, PerCell, Region};
 use halofem::mesh::CellType;
 
 use super::faults::cause;
@@ -12,7 +12,7 @@ use crate::launch::on_threads;
 /// It keeps the sum of its strains, and has faults to order.
 struct Bar {
     stiffness: Parameter,
-    tangent_error: f64,
+    tangent_error: PerCell<Scalar>,
 }
 
 impl Bar {
@@ -37,11 +37,7 @@ impl ElementKernel for Bar {
             Self::strain_and_length(element),
             element.parameter(self.stiffness),
         );
-        let error = if element.id() == 3 {
-            self.tangent_error
-        } else {
-            0.0
-        };
+        let error = element.cell(self.tangent_error)[0];
         let (axial, mixed) = (
             k * strain.cosh() * element.values()[2] / length,
             k * strain.sinh(),
@@ -61,9 +57,10 @@ impl ElementKernel for Bar {
 #[test]
 fn a_plain_kernel_assembles_keeps_history_and_is_checked() {
     on_threads(&[1, 3], |comm| {
-        for tangent_error in [0.0, 1e-3] {
+        for error in [0.0, 1e-3] {
             let mut model = Model::<1>::new(&distorted_box(comm, CellType::Line2, 4)).unwrap();
             let (scale, u) = (model.global("scale"), model.scalar_field("u"));
+            let tangent_error = model.per_cell(|id, _| if id == 3 { error } else { 0.0 });
             let stiffness = model.parameter("stiffness");
             model
                 .kernel(
@@ -81,14 +78,14 @@ fn a_plain_kernel_assembles_keeps_history_and_is_checked() {
             let mut x = zeros(&assembler);
             assembler.interpolate(u, |[x, ..]| 0.5 * x, &mut x).unwrap();
             assembler.interpolate(scale, |_| 2.0, &mut x).unwrap();
-            if tangent_error > 0.0 {
+            if error > 0.0 {
                 let check = assembler.at(&x).unwrap().check_jacobian().unwrap();
-                assert_abs_diff_eq!(check.error, tangent_error, epsilon = 1e-4);
+                assert_abs_diff_eq!(check.error, error, epsilon = 1e-4);
                 assert_eq!((&*check.row, check.node, &*check.column), ("u", 4, "scale"));
                 continue;
             }
             assert_consistent(&mut assembler, &x);
-            (0..2).for_each(|_| assembler.commit(&x).unwrap());
+            (0..2).for_each(|_| assembler.commit(&x).map(drop).unwrap());
             let state = assembler.at(&x).unwrap();
             assert_abs_diff_eq!(
                 state.reaction(u, "xmax").unwrap(),
@@ -108,7 +105,7 @@ fn a_plain_kernel_assembles_keeps_history_and_is_checked() {
             for outcome in [
                 state.reaction(u, "xmax").map(drop),
                 state.check_jacobian().map(drop),
-                assembler.commit(&x),
+                assembler.commit(&x).map(drop),
             ] {
                 assert!(
                     matches!(outcome, Err(Error::Panicked { message, .. }) if message == "the bar broke")
@@ -126,4 +123,28 @@ fn a_plain_kernel_assembles_keeps_history_and_is_checked() {
             assert!(matches!(cause(twice), ModelError::Invalid(_)));
         }
     });
+}
+
+#[test]
+fn the_checker_copes_with_inverting_steps_and_a_field_of_rounding_errors() {
+    let small = || Ok(unit_box(CellType::Quad4, 3)?.map_coordinates(|x| x.map(|x| 1e-3 * x)));
+    let mut model =
+        Model::<2>::new(&Mesh::distribute(&Comm::serial(), small, Partition::curve()).unwrap())
+            .unwrap();
+    let (u, t, sink) = (
+        model.vector_field("u"),
+        model.scalar_field("t"),
+        model.global("sink"),
+    );
+    let density = |p: &halofem::fem::Point<2>| {
+        neo_hookean(p.grad(u), 1.0, 1.0) + p.grad(t).norm_squared() + p.value(sink) * p.value(t)
+    };
+    model.energy("all", density).unwrap();
+    let mut assembler = assembler(&model);
+    let mut x = zeros(&assembler);
+    assembler
+        .interpolate(t, |[x, y, _]| (1e3 * x).sin() + 1e3 * y, &mut x)
+        .unwrap();
+    assembler.interpolate(sink, |_| 1e-17, &mut x).unwrap();
+    assert_consistent(&mut assembler, &x);
 }

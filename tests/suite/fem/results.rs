@@ -50,13 +50,18 @@ fn values_are_found_at_any_point_of_any_cell() {
                 );
             }
             assert_eq!(
-                cause(state.value_at(t, [1.1, 0.0])),
-                ModelError::NoCellAt(vec![1.1, 0.0])
+                cause(state.value_at(t, [1.1, 0.0, 0.0])),
+                ModelError::NoCellAt(vec![1.1, 0.0, 0.0])
             );
             assert!(matches!(
-                cause(state.value_at(t, [f64::NAN])),
+                cause(state.value_at(t, [f64::NAN; 3])),
                 ModelError::NoCellAt(_)
             ));
+            assert!(
+                cause(state.value_at(t, [0.5; 2]))
+                    .to_string()
+                    .contains("no position in a 3-D model")
+            );
         }
     });
 }
@@ -112,10 +117,71 @@ fn expressions_of_two_regions_meet_in_their_mean() {
             epsilon = 1e-14
         );
 
+        let undefined = model
+            .expression("all", |p| (0.75 - p.position()[0]).ln())
+            .unwrap();
+        for (value, position) in state
+            .at_nodes(&undefined)
+            .unwrap()
+            .iter()
+            .zip(mesh.coordinates())
+        {
+            assert_eq!(value.is_nan(), position[0] == 1.0);
+        }
+        model.output("level", "all", |_| Scalar::from(0.0)).unwrap();
+        let overlap = cause(Assembler::new(&model, PlanKind::Exchange)).to_string();
+        assert!(
+            overlap.starts_with("\"all\" and \"") && overlap.contains("share cells"),
+            "{overlap}"
+        );
+
         let late = model.parameter("late");
         let unknown = model
             .expression(Region::ALL, |p| p.parameter(late))
             .unwrap();
         assert_eq!(cause(state.integral(&unknown)), ModelError::ForeignHandle);
+    });
+}
+
+#[test]
+fn the_flux_through_the_sides_is_the_integral_of_the_laplacian() {
+    on_threads(&[1, 3], |comm| {
+        for cell_type in [CellType::Tet10, CellType::Hex20] {
+            let mesh = Mesh::distribute(comm, || unit_box(cell_type, 2), Partition::curve())
+                .and_then(|mesh| mesh.with_group("skin", Entities::BoundaryFacets, |_| true))
+                .unwrap();
+            let mut model = Model::<3>::new(&mesh).unwrap();
+            let (t, k) = (model.scalar_field("t"), model.per_cell(|_, _| 2.0));
+            let mut assembler = assembler(&model);
+            let mut x = zeros(&assembler);
+            assembler
+                .interpolate(t, |[x, y, z]| x * x + 3.0 * y * y + x * z, &mut x)
+                .unwrap();
+            let state = assembler.at(&x).unwrap();
+            let flux = model
+                .expression("skin", |p| p.cell(k) * p.grad(t).dot(p.normal()))
+                .unwrap();
+            assert_abs_diff_eq!(state.integral(&flux).unwrap(), 16.0, epsilon = 1e-12);
+            let across = model
+                .expression("xmax", |p| p.grad(t) - p.tangential_grad(t))
+                .unwrap();
+            let across = state.evaluate_at(&across, [1.0, 0.3, 0.6]).unwrap();
+            assert_abs_diff_eq!(across.as_slice(), &[2.6, 0.0, 0.0][..], epsilon = 1e-12);
+        }
+        let mesh =
+            Mesh::distribute(comm, || unit_box(CellType::Quad9, 2), Partition::curve()).unwrap();
+        let mut model = Model::axisymmetric(&mesh).unwrap();
+        let t = model.scalar_field("t");
+        let mut assembler = assembler(&model);
+        let mut x = zeros(&assembler);
+        assembler.interpolate(t, |[r, ..]| r * r, &mut x).unwrap();
+        let flux = model
+            .expression("xmax", |p| p.grad(t).dot(p.normal()))
+            .unwrap();
+        assert_abs_diff_eq!(
+            assembler.at(&x).unwrap().integral(&flux).unwrap(),
+            4.0 * std::f64::consts::PI,
+            epsilon = 1e-12
+        );
     });
 }

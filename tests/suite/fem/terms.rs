@@ -69,7 +69,13 @@ fn a_mass_matrix_is_the_hessian_of_a_quadratic_energy() {
     let mass = |cell_type, region: Region| {
         let mut model = Model::<3>::new(&reference_cell(cell_type)).unwrap();
         let v = model.scalar_field("v");
-        model.energy(region, |p| 0.5 * p.value(v).powi(2)).unwrap();
+        let old = model
+            .history("old", &region, |_| Scalar::from(0.0))
+            .unwrap();
+        model.update(old, |p| p.value(v)).unwrap();
+        model
+            .energy(region, |p| 0.5 * (p.value(v) - p.previous(old)).powi(2))
+            .unwrap();
         let mut assembler = assembler(&model);
         let x = zeros(&assembler);
         dense_jacobian(&mut assembler, &x)
@@ -152,7 +158,10 @@ fn loads_on_cells_facets_edges_and_nodes_add_up() {
 fn an_axisymmetric_model_counts_the_whole_circumference() {
     on_threads(&[2], |comm| {
         for cell_type in [CellType::Tri3, CellType::Quad9] {
-            let mesh = distorted_box(comm, cell_type, 2)
+            let off_by_rounding =
+                || Ok(distorted_data(cell_type, 2)?.map_coordinates(|[x, y, z]| [x + 6e-17, y, z]));
+            let mesh = Mesh::distribute(comm, off_by_rounding, Partition::curve())
+                .unwrap()
                 .with_group("rim", Entities::Nodes, |[x, y, _]| x + y > 1.99)
                 .unwrap();
             let mut model = Model::axisymmetric(&mesh).unwrap();
@@ -160,7 +169,11 @@ fn an_axisymmetric_model_counts_the_whole_circumference() {
             let mut assembler = assembler(&model);
             let mut x = zeros(&assembler);
             assembler
-                .interpolate(u, |[r, z, _]| [0.1 * r, 0.3 * z], &mut x)
+                .interpolate(
+                    u,
+                    |[r, z, _]| [if r < 1e-9 { 0.0 } else { 0.1 * r }, 0.3 * z],
+                    &mut x,
+                )
                 .unwrap();
             let state = assembler.at(&x).unwrap();
             for (region, measure) in [
@@ -173,6 +186,11 @@ fn an_axisymmetric_model_counts_the_whole_circumference() {
                 let one = model.expression(region, |_| Scalar::from(1.0)).unwrap();
                 assert_abs_diff_eq!(state.integral(&one).unwrap(), measure, epsilon = 1e-13);
             }
+            assert!(
+                cause(model.expression(Region::ALL.at_nodes(), |p| p.value(u)))
+                    .to_string()
+                    .contains("axis")
+            );
             let dilatation = model.expression("all", |p| p.grad_3d(u).trace()).unwrap();
             for on_and_off_the_axis in state.at_nodes(&dilatation).unwrap() {
                 assert_abs_diff_eq!(on_and_off_the_axis, 0.5, epsilon = 1e-13);
@@ -180,9 +198,9 @@ fn an_axisymmetric_model_counts_the_whole_circumference() {
         }
         let across =
             || Ok(unit_box(CellType::Quad4, 2)?.map_coordinates(|[x, y, z]| [x - 0.5, y, z]));
-        let model =
-            Model::axisymmetric(&Mesh::distribute(comm, across, Partition::curve()).unwrap());
-        let refused = cause(Assembler::new(&model.unwrap(), PLANS[0]));
+        let refused = cause(Model::axisymmetric(
+            &Mesh::distribute(comm, across, Partition::curve()).unwrap(),
+        ));
         assert!(
             refused.to_string().contains("reaches x = -0.5"),
             "{refused}"
@@ -232,7 +250,7 @@ fn everything<const D: usize>(mesh: &Mesh, is_symmetric: bool) -> Model<D> {
             .unwrap();
         model
             .load(u, "ymax", |p| {
-                p.value(g) * (p.grad(u).transpose() * p.normal())
+                p.value(g) * (p.tangential_grad(u).transpose() * p.normal())
             })
             .unwrap();
     }
@@ -351,7 +369,7 @@ fn what_a_region_lacks_is_named() {
             ),
             (
                 model.load(t, "xmin", |p| p.cell(k)),
-                "a value per cell is not defined on \"xmin\"",
+                "on \"xmin\", only results may use",
             ),
             (
                 model.energy("all", |p| p.grad(g)[0]),

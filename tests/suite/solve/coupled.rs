@@ -177,9 +177,28 @@ fn cooling(comm: &Comm, plan: PlanKind) -> halofem::Result<()> {
     Ok(())
 }
 
+/// Gravity acts on all cells, but only some have a material.
+fn forgotten_material(comm: &Comm) -> halofem::Result<Solver> {
+    let mesh = distorted_box(comm, CellType::Quad4, 2).with_group(
+        "left",
+        Entities::Cells,
+        |[x, ..]| x < 0.5,
+    )?;
+    let mut model = Model::<2>::new(&mesh)?;
+    let u = model.vector_field("u");
+    Solid::new(u).add(&mut model, "left", |_| LinearElastic::new(1.0, 0.3))?;
+    model.load(u.component(1), Region::ALL, |_| Scalar::from(-1.0))?;
+    Solver::new(&model)
+}
+
 #[test]
 fn coupled_models_reach_their_closed_forms() {
     on_mpi(rank_counts(), |comm| {
+        let refused = forgotten_material(comm).err().unwrap().to_string();
+        assert!(
+            refused.starts_with("no term stiffens field \"u\" at node 2"),
+            "{refused}"
+        );
         for plan in PLANS {
             half_heated_bar(comm, plan).unwrap();
             platen(comm, plan, false).unwrap();
