@@ -1,6 +1,8 @@
 //! What the examples that check their answers have in common: flags, the report and plots.
 
 pub mod plot;
+#[allow(dead_code, reason = "not every example has checkpoints")]
+pub mod saved_curve;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};

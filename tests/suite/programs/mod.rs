@@ -6,6 +6,7 @@ mod exchange;
 mod hyperelastic;
 mod own_elements;
 mod partition;
+mod plasticity;
 mod quickstart;
 
 use std::path::{Path, PathBuf};
