@@ -10,7 +10,7 @@ use halofem::plan::PlanKind;
 
 use super::figures::Tolerance::{Absolute, Percent};
 use super::figures::{Run, verify, verify_on, verify_with_both_plans};
-use super::hold_layer;
+use super::{hold_layer, in_plane};
 use crate::launch::quick_or_full;
 use crate::mesh::support::spread;
 
@@ -63,8 +63,8 @@ impl Panel {
         assert_eq!(report.cutbacks, 0);
         let state = solver.state()?;
         Ok(Rise {
-            middle: state.value_at(u, [48.0, 52.0])?[1],
-            corner: state.value_at(u, [48.0, 60.0])?[1],
+            middle: state.value_at(u, in_plane::<D>([48.0, 52.0]))?[1],
+            corner: state.value_at(u, in_plane::<D>([48.0, 60.0]))?[1],
         })
     }
 }

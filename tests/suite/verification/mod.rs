@@ -62,6 +62,11 @@ fn hold_layer<const D: usize>(model: &mut Model<D>, u: VectorField<D>) -> Result
     Ok(())
 }
 
+/// A position with z = 0, if it has a z.
+fn in_plane<const D: usize>([x, y]: [f64; 2]) -> [f64; D] {
+    std::array::from_fn(|axis| [x, y, 0.0][axis])
+}
+
 fn is_at<const N: usize>(place: [f64; N]) -> impl Fn([f64; 3]) -> bool {
     move |x| place.iter().zip(x).all(|(a, b)| (a - b).abs() < 1e-9)
 }

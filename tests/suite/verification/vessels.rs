@@ -10,7 +10,7 @@ use halofem::petsc::set_option;
 
 use super::figures::Tolerance::Percent;
 use super::figures::{Run, verify};
-use super::{INNER, ON_X_AXIS, hold_cuts, hold_layer, is_at, largest, quarter_ring};
+use super::{INNER, ON_X_AXIS, hold_cuts, hold_layer, in_plane, is_at, largest, quarter_ring};
 use crate::launch::quick_or_full;
 
 const RADII: [f64; 2] = [1.0, 2.0];
@@ -44,9 +44,9 @@ fn inflate<const D: usize>(run: &Run<'_>, name: &str, mut model: Model<D>) -> Re
     let mut solver = run.solver(&model)?;
     solver.ramp(pressure, 0.0..=last, 4, |_| Ok(()))?;
     let state = solver.state()?;
-    let shift = state.value_at(u, [RADII[0], 0.0])?[0];
+    let shift = state.value_at(u, in_plane::<D>([RADII[0], 0.0]))?[0];
     run.figure(&format!("{name}, u_x"), shift, SHIFT, Percent(0.5));
-    let shift = state.value_at(u, [0.0, RADII[0]])?[1];
+    let shift = state.value_at(u, in_plane::<D>([0.0, RADII[0]]))?[1];
     run.figure(&format!("{name}, u_y"), shift, SHIFT, Percent(0.5));
     Ok(())
 }
