@@ -98,6 +98,15 @@ impl Assembler {
         Ok(worst)
     }
 
+    /// A number between -1 and 1 for a local unknown, which does not depend on the partition.
+    pub(super) fn noise(&self, unknown: usize) -> f64 {
+        let name = self.whole.layout().natural_id(unknown as u32);
+        let parts = name.map_or([0; 3], |name| {
+            [name.field as u64, name.node, name.component as u64]
+        });
+        super::scramble(parts) as i64 as f64 / i64::MAX as f64
+    }
+
     /// An owned vector that is zero outside a field, and its local vector. Collective.
     fn scrambled_direction(&self, field: usize) -> Result<(Vec<f64>, Vec<f64>)> {
         let (mut owned, mut local) = (
@@ -105,13 +114,7 @@ impl Assembler {
             vec![0.0; self.plan.local_len()],
         );
         for unknown in self.context.layouts[field].range() {
-            let name = self.whole.layout().natural_id(unknown as u32);
-            let key = name.map_or(0, |name| {
-                name.node
-                    .wrapping_mul(3)
-                    .wrapping_add(name.component as u64)
-            });
-            let noise = super::scramble(key) as i64 as f64 / i64::MAX as f64;
+            let noise = self.noise(unknown);
             local[unknown] = (noise + noise.signum()) / 2.0;
         }
         self.plan.take_owned(&local, &mut owned)?;

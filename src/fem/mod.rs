@@ -27,8 +27,12 @@ mod admission;
 mod assembler;
 mod constraints;
 mod derivatives;
+#[cfg(feature = "petsc")]
+mod diagnosis;
 mod evaluate;
 mod field;
+#[cfg(feature = "petsc")]
+mod forces;
 mod formula;
 mod history;
 mod jacobian_check;
@@ -99,10 +103,12 @@ fn sum_over_ranks(plan: &ExchangePlan, local: &mut [f64]) -> Result<()> {
     plan.scatter_forward(&totals, local)
 }
 
-/// One step of SplitMix64. Checkpoints depend on it.
-fn scramble(key: u64) -> u64 {
-    let mut bits = key.wrapping_add(0x9E37_79B9_7F4A_7C15);
-    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-    bits ^ bits >> 31
+/// Mixes some words with SplitMix64. Checkpoints depend on it.
+fn scramble(words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(0, |key, word| {
+        let mut bits = (key ^ word).wrapping_add(0x9E37_79B9_7F4A_7C15);
+        bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        bits ^ bits >> 31
+    })
 }

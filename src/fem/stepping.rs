@@ -3,8 +3,6 @@
 use super::evaluate::Step;
 use super::{Assembler, Field, State};
 use crate::Result;
-use crate::comm::{InPlace, Op};
-use crate::error::ModelError;
 use crate::plan::{FieldLayout, Plan};
 
 /// All unknowns, as they were at some time.
@@ -67,7 +65,7 @@ impl Assembler {
     }
 
     pub(crate) fn has_history(&self) -> bool {
-        !self.context.names.histories.is_empty()
+        self.stores().next().is_some()
     }
 
     pub(crate) fn parameters(&self) -> &[f64] {
@@ -143,151 +141,5 @@ impl Assembler {
             .iter()
             .filter(|info| !info.is_global());
         nodal.map(|info| info.name.as_str())
-    }
-
-    /// An owned vector of numbers between 1 and 2 that follow no pattern of the mesh, and do not depend
-    /// on the partition. Collective.
-    pub(crate) fn arbitrary_vector(&self) -> Result<Vec<f64>> {
-        let value = |unknown| {
-            let name = self.whole.layout().natural_id(unknown);
-            name.map_or(1.0, |name| {
-                let seed =
-                    name.node as f64 + 0.3 * name.component as f64 + 0.07 * name.field as f64;
-                1.0 + (1e4 * seed.sin()).rem_euclid(1.0)
-            })
-        };
-        let local: Vec<_> = (0..self.plan.local_len() as u32).map(value).collect();
-        let mut owned = vec![0.0; self.plan.owned_len()];
-        self.plan.take_owned(&local, &mut owned).map(|()| owned)
-    }
-
-    /// The field and the lowest node, unless it is global, at which an owned vector has most of its
-    /// largest magnitude. Collective.
-    pub(crate) fn where_large(&self, owned: &[f64]) -> Result<(String, Option<u64>)> {
-        let (comm, mut local) = (self.plan.comm(), vec![0.0; self.plan.local_len()]);
-        self.plan.scatter_forward(owned, &mut local)?;
-        let largest = owned.iter().fold(0.0, |largest, x| x.abs().max(largest));
-        // No simple fraction, which rounding would tip either way on a regular grid.
-        let large = 0.618 * comm.all_reduce_value(largest, Op::Max)?;
-        let names: Vec<_> = (0..)
-            .zip(local)
-            .filter(|(_, value)| value.abs() >= large)
-            .filter_map(|(unknown, _)| self.whole.layout().natural_id(unknown))
-            .collect();
-        let fields = &self.context.names.fields;
-        let field = names.iter().map(|name| name.field).min();
-        let field = comm.all_reduce_value(field.unwrap_or(fields.len() - 1), Op::Min)?;
-        let nodes = names.iter().filter(|name| name.field == field);
-        let node = nodes.map(|name| name.node).min().unwrap_or(u64::MAX);
-        let (info, node) = (&fields[field], comm.all_reduce_value(node, Op::Min)?);
-        Ok((info.name.clone(), (!info.is_global()).then_some(node)))
-    }
-
-    /// Fails if a free unknown's row of the matrix would be empty. Collective.
-    pub(crate) fn check_every_unknown_has_energy(&mut self) -> Result<()> {
-        let (names, layouts) = (&self.context.names, &self.context.layouts);
-        let mut uses = vec![0.0; self.plan.local_len()];
-        for term in self.terms.iter().filter(|term| term.piece.len() > 0) {
-            let stiffened = term.stiffened(&self.context);
-            for &field in &term.fields {
-                let (layout, is_global) = (layouts[field], names.fields[field].is_global());
-                let is_stiffened =
-                    |component: &usize| stiffened.contains(&(layout.range().start + component));
-                for component in (0..layout.components()).filter(is_stiffened) {
-                    for &node in if is_global {
-                        &[0]
-                    } else {
-                        &*term.piece.connectivity
-                    } {
-                        uses[layout.index(node, component) as usize] = 1.0;
-                    }
-                }
-            }
-        }
-        let mut rows = vec![0.0; self.plan.owned_len()];
-        self.plan.reverse_add(&uses, &mut rows)?;
-        rows.iter_mut()
-            .for_each(|row| *row = f64::from(*row == 0.0));
-        let mut is_idle = uses;
-        self.plan.scatter_forward(&rows, &mut is_idle)?;
-        let idle = (0..).zip(is_idle).filter(|&(_, is_idle)| is_idle == 1.0);
-        let idle = idle.filter_map(|(unknown, _)| self.whole.layout().natural_id(unknown));
-        let fault = idle.min_by_key(|name| (name.node, name.field)).map(|name| {
-            let (info, node) = (&names.fields[name.field], name.node);
-            let field = info.name.clone();
-            let error = match info.is_global() {
-                true => ModelError::invalid(format!(
-                    "no term stiffens global unknown \"{field}\", and it is not fixed"
-                )),
-                false => ModelError::NoEnergy { field, node }.into(),
-            };
-            (node, error)
-        });
-        super::agree_by_id(self.plan.comm(), fault)
-    }
-}
-
-/// The energy's gradient, and the sizes that it is judged by.
-pub(crate) struct Forces {
-    /// An owned vector.
-    pub residual: Vec<f64>,
-    /// The norm of each nodal field's forces on its constrained unknowns.
-    pub reactions: Vec<f64>,
-    /// The largest magnitude among the unknowns.
-    pub largest_unknown: f64,
-}
-
-impl State<'_> {
-    /// Fails with a cell, unless they are finite. Collective.
-    pub(crate) fn forces(&self) -> Result<Forces> {
-        let mut residual = vec![0.0; self.assembler.borrow().plan.owned_len()];
-        self.residual(&mut residual)?;
-        let cell = self.spoiling_cell();
-        let assembler = &mut **self.assembler.borrow_mut();
-        super::agree_on_cell(assembler.plan.comm(), cell)?;
-        let layouts = assembler.field_layouts();
-        assembler.total_forces()?;
-        let Assembler {
-            whole,
-            forces,
-            constraints,
-            unknowns,
-            ..
-        } = assembler;
-        let square = |field: &FieldLayout| {
-            let fixed = constraints
-                .unknowns
-                .iter()
-                .filter(|&&unknown| field.range().contains(&(unknown as usize)));
-            fixed
-                .filter(|&&unknown| whole.layout().is_owned(unknown))
-                .map(|&unknown| forces[unknown as usize].powi(2))
-                .sum()
-        };
-        let mut squares: Vec<f64> = layouts.iter().map(square).collect();
-        whole.comm().all_reduce(InPlace, &mut squares).run()?;
-        let largest = unknowns
-            .iter()
-            .fold(0.0, |largest, value| value.abs().max(largest));
-        let largest_unknown = whole.comm().all_reduce_value(largest, Op::Max)?;
-        Ok(Forces {
-            residual,
-            reactions: squares.into_iter().map(f64::sqrt).collect(),
-            largest_unknown,
-        })
-    }
-
-    /// The lowest of this rank's cells that spoilt the vector just assembled.
-    pub(crate) fn spoiling_cell(&self) -> Option<u64> {
-        let mut assembler = self.assembler.borrow_mut();
-        let is_finite = assembler
-            .forces
-            .iter()
-            .fold(true, |all, force| all & force.is_finite());
-        if is_finite {
-            None
-        } else {
-            assembler.lowest_bad_cell(self.step)
-        }
     }
 }

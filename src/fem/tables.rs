@@ -145,7 +145,7 @@ impl Assembler {
             .nodes(cell)
             .iter()
             .map(|&node| self.mesh().node_ids()[node as usize]);
-        ids.fold(0, |key, id| super::scramble(key ^ id))
+        super::scramble(ids)
     }
 }
 
