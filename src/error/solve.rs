@@ -48,7 +48,7 @@ pub enum SolveError {
     },
     /// Some other motion meets no force.
     #[error(
-        "nothing holds field \"{field}\"{}: a part of the body may be loose, hinged or without stiffness",
+        "nothing holds field \"{field}\"{}: a part of the body may be loose or hinged, or without stiffness in this state, which `set_guess` or a prestress may cure",
         node.map_or_else(String::new, |node| format!(" at node {node}"))
     )]
     Mechanism {
@@ -80,13 +80,13 @@ pub enum SolveError {
     VanishingForces,
     /// A resumed program does not make the calls of the run that it resumes.
     #[error(
-        "call {call} of `solve`, `ramp` or `follow` is not the one that the saved run made; to take another path from a saved state, use `restore` and not `resume`"
+        "call {call} of `solve`, `ramp` or `follow`, or a parameter set before it, is not that of the saved run; to take another path from a saved state, use `restore` and not `resume`"
     )]
     OtherPath {
         /// Which call, from 1.
         call: u64,
     },
-    /// A resumed program repeats a call that failed in the run that it resumes.
+    /// A resumed program repeats a call that failed in the run that it resumes, and was not its last.
     #[error("call {call} of `solve`, `ramp` or `follow` failed in the saved run")]
     FailedBefore {
         /// Which call, from 1.

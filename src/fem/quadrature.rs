@@ -186,3 +186,38 @@ fn lumped(cell_type: CellType) -> Points {
         .map(|(node, &xi)| (xi, scale * diagonal(node)))
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn points_are_in_the_order_that_checkpoints_hold() {
+        use CellType::*;
+        for cell_type in [Line3, Quad4, Quad9, Hex8, Hex20] {
+            let points = Rule::new(cell_type, Quadrature::Stiffness).points;
+            assert!(
+                points.is_sorted()
+                    && points.len() == (1 + cell_type.order()).pow(cell_type.dim() as u32)
+            );
+        }
+        let (small, large, gauss) = (1.0 / 6.0, 2.0 / 3.0, 3.0_f64.sqrt().recip());
+        let wedge = [[large, small], [small, large], [small, small]]
+            .map(|[x, y]| [[x, y, -gauss], [x, y, gauss]]);
+        let points = Rule::new(Wedge6, Quadrature::Stiffness).points;
+        approx::assert_abs_diff_eq!(
+            points.as_flattened(),
+            wedge.as_flattened().as_flattened(),
+            epsilon = 1e-15
+        );
+        let points = Rule::new(Tet10, Quadrature::Stiffness).points;
+        assert!((0..3).all(|axis| points[axis][axis] > 0.5));
+        let points = Rule::new(Tet10, Quadrature::Mass).points;
+        assert!(
+            points.len() == 27
+                && points
+                    .chunks(3)
+                    .all(|line| line.is_sorted_by_key(|xi| xi[2]))
+        );
+    }
+}

@@ -1,7 +1,7 @@
 //! What load stepping needs of an assembler: states whose fixed unknowns lag behind the parameters.
 
 use super::evaluate::Step;
-use super::{Assembler, Field, State};
+use super::{Assembler, Field, Parameter, State};
 use crate::Result;
 use crate::plan::{FieldLayout, Plan};
 
@@ -11,6 +11,13 @@ pub(crate) struct Snapshot {
     /// An owned vector.
     pub free: Vec<f64>,
     pub(super) offsets: Vec<f64>,
+}
+
+impl Parameter {
+    /// Its position among its model's.
+    pub(crate) fn index(self) -> usize {
+        self.0.index
+    }
 }
 
 impl Assembler {

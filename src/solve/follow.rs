@@ -79,7 +79,12 @@ impl Solver {
                 patience: retreat.map(|_| self.cutback.patience),
             };
             let mut log = Log::default();
+            let kept =
+                (self.guess.take()).map(|guess| std::mem::replace(&mut self.accepted, guess));
             let outcome = self.advance(attempt, &mut log, &mut report);
+            if let (Some(kept), Err(_)) = (kept, &outcome) {
+                self.accepted = kept;
+            }
             report.assembly_time += log.assembly_time;
             if outcome.as_ref().is_err_and(may_be_cured) {
                 self.check_for_mechanism(attempt.ends)?;
@@ -134,6 +139,7 @@ impl Solver {
         let step = Step {
             state: self.assembler.at_accepted(&self.accepted)?,
             progress: &self.progress,
+            wanted: &self.wanted,
             planned_before: planned(&route.stages[..self.progress.leg as usize]),
             planned_in_all: planned(&route.stages),
             value: leading.transpose()?.unwrap_or(0.0),

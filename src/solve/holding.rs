@@ -86,7 +86,10 @@ fn unresisted(
         let (size, length) = (motion.max_norm()?, force.norm()?);
         if !length.is_finite() {
             return Ok(None);
-        } else if size <= NOTHING_LEFT * mode.max_norm()? {
+        } else if size <= NOTHING_LEFT * mode.max_norm()?
+            || matrix.multiply_magnitudes(mode)?.max_norm()? == 0.0
+        {
+            // Rows without any stiffness yet, as in a flat membrane, may well be held.
             continue;
         } else if scaled_force(&motion)?.max_norm()? <= WORST_ROUNDING * size {
             return Ok(Some((index, motion)));

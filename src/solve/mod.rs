@@ -24,7 +24,7 @@ use crate::plan::{Plan, PlanKind};
 use progress::Progress;
 use route::Route;
 
-/// Finds the states at which a [`Model`]'s energy is stationary, with Newton's method.
+/// Finds the states at which a [`Model`]'s residual vanishes, with Newton's method.
 ///
 /// It starts with all unknowns at zero. Each solve first carries the change in prescribed values
 /// into the body with the equations linearised about the last state, since moving the boundary
@@ -52,6 +52,8 @@ pub struct Solver {
     assembler: Assembler,
     snes: Snes,
     accepted: Snapshot,
+    /// What the next attempt starts from in place of a state that was reached.
+    guess: Option<Snapshot>,
     /// The parameters of the last solve that succeeded, if any has, and those for the next.
     reached: Option<Vec<f64>>,
     wanted: Vec<f64>,
@@ -85,6 +87,7 @@ impl Solver {
         Ok(Self {
             snes: Snes::new(matrix)?,
             accepted: assembler.rest(),
+            guess: None,
             reached: None,
             progress: Progress::default(),
             cutback: Cutback::default(),
@@ -105,7 +108,8 @@ impl Solver {
     pub fn set_parameter(&mut self, parameter: Parameter, value: f64) -> Result<()> {
         self.assembler.use_parameters(&self.wanted);
         self.assembler.set_parameter(parameter, value)?;
-        if !self.progress.is_repeating() {
+        self.progress.note_setting(parameter.index(), value);
+        if !self.is_replaying() {
             self.wanted.copy_from_slice(self.assembler.parameters());
         }
         Ok(())
@@ -124,19 +128,32 @@ impl Solver {
         Ok(())
     }
 
-    /// Sets the values of a field, by position, that the next solve starts from. Collective.
+    /// Sets the values of a field, by position, that the next attempt starts from. If that fails,
+    /// the solver goes back to the last state that it reached, if any. Collective.
     pub fn set_guess<F: Field>(
         &mut self,
         field: F,
         value: impl Fn([f64; 3]) -> F::Numbers,
     ) -> Result<()> {
-        let guess = self
-            .assembler
-            .interpolate_into(&self.accepted, field, value)?;
-        if !self.progress.is_repeating() {
-            self.accepted = guess;
+        let start = self.guess.as_ref().unwrap_or(&self.accepted);
+        let guess = self.assembler.interpolate_into(start, field, value)?;
+        match self.reached {
+            _ if self.is_replaying() => {}
+            Some(_) => self.guess = Some(guess),
+            None => self.accepted = guess,
         }
         Ok(())
+    }
+
+    /// The [time](Step::time) of the last step.
+    pub fn time(&self) -> f64 {
+        self.progress.time
+    }
+
+    /// Whether a [resumed](Self::resume) program has yet to come to the call that saved. Its state is
+    /// then not the one that the first run had here, so output should be left out.
+    pub fn is_replaying(&self) -> bool {
+        self.progress.is_repeating()
     }
 
     /// The last state that was reached, with the parameters that it was solved for. Collective.

@@ -4,6 +4,7 @@
 //! all ranks, and runs on other numbers of ranks, arrive at the same bits.
 
 use super::path::Pace;
+use super::route::hash;
 use crate::Result;
 use crate::error::SolveError;
 
@@ -16,13 +17,12 @@ const SLIVER: f64 = 1e-10;
 /// All that a solver needs, besides its state and parameters, to go on with a run.
 ///
 /// A checkpoint holds [`Step::progress`](super::Step::progress), and there are two ways to use it.
-/// Either way the solver's `reached` and `wanted` become the saved parameters.
 ///
-/// - [`restore`](Self::restore) is for the state alone. Whatever is called next starts from there as a
+/// - Restoring is for the state alone. Whatever is called next starts from there as a
 ///   new path. Only the time carries on, so that a series can be continued.
 /// - [`resume`](Self::resume) is for running the same program again. Its calls of `solve`, `ramp` and
 ///   `follow` are matched in order with those of the saved run. Those that had ended are skipped,
-///   and so are the calls of `set_parameter` and `set_guess` between them. The one that saved goes on
+///   and so is whatever sets, saves or restores the state between them. The one that saved goes on
 ///   after the saved step, and later ones run as usual. A call that does not match is an error.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Progress {
@@ -32,6 +32,9 @@ pub(super) struct Progress {
     pub failed_calls: Vec<u64>,
     /// How many of the last calls a resumed program has yet to repeat. It is 0 in any step.
     pub calls_to_repeat: u64,
+    /// A digest of the parameters that were set since the last call, or 0. The next call's fingerprint
+    /// includes it.
+    pub settings: u64,
     /// The index of the leg, or [`Self::STOPPED`].
     pub leg: u64,
     /// The leg's planned steps that are done, and the fraction of the next.
@@ -65,14 +68,6 @@ impl Progress {
     /// The callback has ended the path.
     pub const STOPPED: u64 = u64::MAX;
 
-    /// Takes the time from a saved run, and nothing of its paths.
-    pub fn restore(&mut self, saved: Self) {
-        let made = self.calls_made();
-        self.calls.truncate(made);
-        self.failed_calls.retain(|&call| call < made as u64);
-        (self.calls_to_repeat, self.time) = (0, saved.time);
-    }
-
     /// Takes the place of a saved run. Calls that this solver has made too need no repeating.
     pub fn resume(&mut self, saved: Self) {
         let ended = &saved.calls[..saved.calls.len().saturating_sub(1)];
@@ -80,6 +75,7 @@ impl Progress {
         let shared = made.take_while(|(ours, theirs)| ours == theirs).count();
         *self = Self {
             calls_to_repeat: (saved.calls.len() - shared) as u64,
+            settings: self.settings,
             ..saved
         };
     }
@@ -92,7 +88,15 @@ impl Progress {
         self.calls.len() - self.calls_to_repeat as usize
     }
 
-    pub fn enter(&mut self, fingerprint: u64) -> Result<Entry> {
+    pub fn note_setting(&mut self, index: usize, value: f64) {
+        self.settings = hash([self.settings, index as u64, (value + 0.0).to_bits()]);
+    }
+
+    pub fn enter(&mut self, path: u64) -> Result<Entry> {
+        let fingerprint = match std::mem::take(&mut self.settings) {
+            0 => path,
+            settings => hash([path, settings]),
+        };
         if !self.is_repeating() {
             self.calls.push(fingerprint);
             self.number = 0;
@@ -104,12 +108,14 @@ impl Progress {
             return Err(SolveError::OtherPath { call }.into());
         }
         self.calls_to_repeat -= 1;
-        if self.failed_calls.contains(&(index as u64)) {
-            Err(SolveError::FailedBefore { call }.into())
-        } else if self.is_repeating() {
-            Ok(Entry::Skip)
-        } else {
+        if !self.is_repeating() {
+            // If it failed, it is tried again from the last state that it reached.
+            self.failed_calls.retain(|&failed| failed != index as u64);
             Ok(Entry::GoOn)
+        } else if self.failed_calls.contains(&(index as u64)) {
+            Err(SolveError::FailedBefore { call }.into())
+        } else {
+            Ok(Entry::Skip)
         }
     }
 

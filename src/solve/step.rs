@@ -85,6 +85,7 @@ impl Report {
 pub struct Step<'a> {
     pub(super) state: State<'a>,
     pub(super) progress: &'a Progress,
+    pub(super) wanted: &'a [f64],
     /// The planned steps of the earlier legs, and of the whole path.
     pub(super) planned_before: u64,
     pub(super) planned_in_all: u64,
@@ -130,7 +131,8 @@ impl Step<'_> {
     }
 
     /// Ends the path after this step, without an error, if any rank calls it. A checkpoint knows of
-    /// that only if all ranks call it before they save.
+    /// that only if all ranks call it before they save, and a resumed run then leaves the path too. To
+    /// pause a run, save and return an error.
     pub fn stop(&self) {
         self.is_last.set(true);
     }

@@ -35,6 +35,8 @@ struct Draft {
 /// The rest of the file.
 struct Run {
     was_reached: bool,
+    /// The parameters for the next solve, where they are not the state's.
+    wanted: Option<Vec<f64>>,
     signs: Signs,
     progress: Progress,
 }
@@ -42,6 +44,9 @@ struct Run {
 impl Solver {
     /// Returns the names of what the file has and the model lacks. Collective.
     pub(super) fn load(&mut self, path: &Path, purpose: Purpose) -> Result<Vec<String>> {
+        if self.is_replaying() && purpose != Purpose::Resume {
+            return Ok(Vec::new());
+        }
         let mesh = self.assembler.mesh().clone();
         let mut pages = Pages::open(mesh.comm(), path)?;
         let own_tables = self.state()?.tables();
@@ -72,9 +77,12 @@ impl Solver {
             self.assembler.restore(&own_tables)?;
             return Err(error);
         }
-        match purpose {
-            Purpose::Resume => self.progress.resume(run.progress),
-            Purpose::Restore | Purpose::Transfer => self.progress.restore(run.progress),
+        (self.guess, self.has_sought_mechanism) = (None, false);
+        if purpose == Purpose::Resume {
+            self.progress.resume(run.progress);
+            self.wanted = run.wanted.unwrap_or(std::mem::take(&mut self.wanted));
+        } else {
+            self.progress.time = run.progress.time;
         }
         Ok(draft.left_out)
     }
@@ -96,11 +104,14 @@ impl Draft {
         pages.expect(kind::MESH, |record| mesh_record::check(record, &self.mesh))?;
         let (was_reached, count) =
             pages.expect(kind::PARAMETERS, |record| self.read_parameters(record))?;
-        let (mut signs, mut progress) = (None, None);
+        let (mut signs, mut progress, mut wanted) = (None, None, None);
         while !pages.is_at_end() {
             pages.record(|record| {
                 match record.kind.as_str() {
                     kind::TABLE => self.read_table(record)?,
+                    kind::NEXT_PARAMETERS => {
+                        wanted = Some(progress_record::decode_parameters(record, count)?)
+                    }
                     kind::MODEL => signs = Some(model_record::decode(record)?),
                     kind::PROGRESS => progress = Some(progress_record::decode(record, count)?),
                     _ => record.skip_unknown()?,
@@ -110,6 +121,7 @@ impl Draft {
         }
         let run = Run {
             was_reached,
+            wanted,
             signs: signs.ok_or_else(|| pages.lacks(kind::MODEL))?,
             progress: progress.ok_or_else(|| pages.lacks(kind::PROGRESS))?,
         };

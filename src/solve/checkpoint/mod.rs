@@ -29,6 +29,7 @@ const WORD_BYTES: usize = 8;
 mod kind {
     pub const MESH: &str = "mesh";
     pub const PARAMETERS: &str = "parameters";
+    pub const NEXT_PARAMETERS: &str = "next parameters";
     pub const TABLE: &str = "table";
     pub const MODEL: &str = "model";
     pub const PROGRESS: &str = "progress";
@@ -38,15 +39,35 @@ impl Step<'_> {
     /// Writes a checkpoint of this step, from which [`Solver::resume`] goes on with the next. It
     /// replaces an earlier file whole or not at all. The path is rank 0's. Collective.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        save(path.as_ref(), &self.state, true, &self.progress())
+        save(
+            path.as_ref(),
+            &self.state,
+            true,
+            self.wanted,
+            &self.progress(),
+        )
     }
 }
 
 impl Solver {
-    /// Writes a checkpoint of the last state that was reached, as [`Step::save`] does. Collective.
+    /// Writes a checkpoint of the last state that was reached, as [`Step::save`] does. While
+    /// [replaying](Self::is_replaying) it does nothing. Collective.
     pub fn save(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let (was_reached, progress) = (self.reached.is_some(), self.progress.clone());
-        save(path.as_ref(), &self.state()?, was_reached, &progress)
+        if self.is_replaying() {
+            return Ok(());
+        }
+        let (was_reached, wanted, progress) = (
+            self.reached.is_some(),
+            self.wanted.clone(),
+            self.progress.clone(),
+        );
+        save(
+            path.as_ref(),
+            &self.state()?,
+            was_reached,
+            &wanted,
+            &progress,
+        )
     }
 
     /// Takes up the run that saved a checkpoint, or returns `false` if there is no such file.
@@ -79,7 +100,8 @@ impl Solver {
     /// ranks, the partition and the plan need not be those that saved it. Collective.
     ///
     /// A file that is damaged, or belongs to another mesh or model, is
-    /// [refused](crate::error::Refusal). After any failure the solver is as it was.
+    /// [refused](crate::error::Refusal). After any failure the solver is as it was. While
+    /// [replaying](Self::is_replaying) it does nothing.
     pub fn restore(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.load(path.as_ref(), Purpose::Restore).map(drop)
     }
@@ -95,7 +117,13 @@ impl Solver {
 }
 
 /// Collective.
-fn save(path: &Path, state: &State<'_>, was_reached: bool, progress: &Progress) -> Result<()> {
+fn save(
+    path: &Path,
+    state: &State<'_>,
+    was_reached: bool,
+    wanted: &[f64],
+    progress: &Progress,
+) -> Result<()> {
     let (mesh, parameters) = state.mesh_and_parameters();
     let signs = state.signs()?;
     // The rows' messages must not meet any of the caller's.
@@ -104,6 +132,10 @@ fn save(path: &Path, state: &State<'_>, was_reached: bool, progress: &Progress) 
     mesh_record::write(&mut writer, &mesh)?;
     let head = Bytes::default().integer(was_reached.into());
     writer.record(kind::PARAMETERS, head.named_numbers(&parameters));
+    if !parameters.iter().map(|(_, value)| value).eq(wanted) {
+        let values = Bytes::default().list(wanted, |bytes, &value| bytes.number(value));
+        writer.record(kind::NEXT_PARAMETERS, values);
+    }
     for table in state.tables() {
         let rows = Rows {
             width: table.width,

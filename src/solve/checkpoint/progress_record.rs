@@ -11,6 +11,7 @@ pub(super) fn encode(progress: &Progress) -> Bytes {
         calls,
         failed_calls,
         calls_to_repeat: _,
+        settings: _,
         leg,
         planned,
         part,
@@ -44,6 +45,7 @@ pub(super) fn decode(record: &mut Record<'_, '_>, parameter_count: usize) -> Res
         calls: record.list(Record::integer)?,
         failed_calls: record.list(Record::integer)?,
         calls_to_repeat: 0,
+        settings: 0,
         leg: record.integer()?,
         planned: record.integer()?,
         part: record.number()?,
@@ -62,12 +64,21 @@ pub(super) fn decode(record: &mut Record<'_, '_>, parameter_count: usize) -> Res
     Ok(progress)
 }
 
+pub(super) fn decode_parameters(record: &mut Record<'_, '_>, count: usize) -> Result<Vec<f64>> {
+    let values = record.list(Record::number)?;
+    if !are_parameters(&values, count) {
+        return Err(record.malformed("has no finite value for each parameter"));
+    }
+    Ok(values)
+}
+
+fn are_parameters(values: &[f64], count: usize) -> bool {
+    values.len() == count && values.iter().all(|value| value.is_finite())
+}
+
 fn is_possible(progress: &Progress, parameter_count: usize) -> bool {
-    let are_parameters = |values: &[f64]| {
-        values.len() == parameter_count && values.iter().all(|value| value.is_finite())
-    };
-    let is_on_a_leg = are_parameters(&progress.start)
-        && are_parameters(&progress.origin)
+    let is_on_a_leg = are_parameters(&progress.start, parameter_count)
+        && are_parameters(&progress.origin, parameter_count)
         && (0.0..1.0).contains(&progress.part)
         && (f64::EPSILON..=1.0).contains(&progress.size)
         && progress.number.max(progress.calm) < u64::MAX / 2;

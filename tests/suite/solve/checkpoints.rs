@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
+use halofem::Error;
 use halofem::comm::{Comm, Op};
+use halofem::error::SolveError;
 use halofem::expr::Scalar;
 use halofem::fem::{Model, Point, Region};
-use halofem::mesh::{CellType, Mesh, MeshData, Partition};
+use halofem::mesh::{CellType, Mesh, MeshData, Partition, Series};
 use halofem::plan::PlanKind;
-use halofem::solve::{LoadPath, Solver, Step};
+use halofem::solve::{Cutback, LoadPath, Solver, Step};
 
 use super::checkpoints_format::{Cursor, tables, take_apart};
 use super::checkpoints_support::*;
@@ -216,6 +218,72 @@ fn one_program_serves_for_every_restart(comm: &Comm, folder: &Path) {
     assert_abs_diff_eq!(&in_steps[..], expected.as_flattened(), epsilon = 1e-9);
 }
 
+fn a_replay_matches_the_saved_run_and_spoils_nothing(comm: &Comm, folder: &Path) {
+    let (job, preload, frames) = (
+        folder.join("job"),
+        folder.join("preload"),
+        folder.join("job.pvd"),
+    );
+    // Two cases from one preload. The step after `last_saved` is written, and then the run dies.
+    let run = |first_strain: f64, last_saved: usize| {
+        let (model, u, strain) = BAR.pulled(&spread(comm, two_cells()));
+        let (mut solver, mut steps, mut ends) = (Solver::new(&model)?, 0, Vec::new());
+        let mut series = match solver.resume(&job)? {
+            true => Series::resume(comm, &frames, solver.time())?,
+            false => Series::create(comm, &frames)?,
+        };
+        solver.set_parameter(strain, first_strain)?;
+        solver.solve()?;
+        solver.save(&preload)?;
+        solver.ramp(strain, 0.01..=0.02, 4, |step| {
+            step.add_to(&mut series)?;
+            steps += 1;
+            (steps <= last_saved)
+                .then(|| step.save(&job))
+                .unwrap_or(Err(Error::other("killed")))
+        })?;
+        ends.push(stress(&solver.state()?, u));
+        solver.restore(&preload)?;
+        solver.ramp(strain, 0.01..=0.008, 1, |_| Ok(()))?;
+        ends.push(stress(&solver.state()?, u));
+        Ok::<_, Error>((ends, series.times().len()))
+    };
+    assert_eq!(run(0.01, 2), Err(Error::other("killed")));
+    assert_eq!(run(0.011, 9), Err(SolveError::OtherPath { call: 1 }.into()));
+    let (ends, frame_count) = run(0.01, 9).unwrap();
+    assert_abs_diff_eq!(&ends[..], &[1.6, 0.8][..], epsilon = 1e-9);
+    assert_eq!(frame_count, 4);
+}
+
+fn a_failed_call_is_tried_again_with_the_parameters_that_were_set(comm: &Comm, checkpoint: &Path) {
+    let run = |is_disk_full: bool| {
+        let (mut model, u, strain) = BAR.pulled(&spread(comm, two_cells()));
+        let later = model.parameter("later");
+        let mut solver = Solver::new(&model)?;
+        solver.resume(checkpoint)?;
+        let write = |_: &Step<'_>| {
+            if is_disk_full {
+                Err(Error::other("full"))
+            } else {
+                Ok(())
+            }
+        };
+        if solver.ramp(strain, 0.0..=0.02, 2, write).is_err() {
+            solver.set_parameter(later, 3.0)?;
+            solver.save(checkpoint)?;
+        }
+        solver.set_cutback(Cutback::OFF)?;
+        solver.set_guess(u, |[x, ..]| [1e300 * x; 3])?;
+        assert!(solver.solve().is_err());
+        solver.solve()?;
+        let state = solver.state()?;
+        assert_eq!(state.parameter(later), Ok(3.0));
+        Ok::<_, Error>(stress(&state, u))
+    };
+    assert_abs_diff_eq!(run(true).unwrap(), 1.2, epsilon = 1e-9);
+    assert_abs_diff_eq!(run(false).unwrap(), 1.6, epsilon = 1e-9);
+}
+
 fn a_released_bar_keeps_its_plastic_strain(comm: &Comm) {
     let (mut model, u, _) = BAR.loose(&spread(comm, two_cells()));
     let (heat, warmth) = (model.scalar_field("heat"), model.parameter("warmth"));
@@ -294,10 +362,19 @@ fn every_kind_of_unknown_and_history_is_kept(comm: &Comm, checkpoint: &Path) {
     solver
         .follow(&LoadPath::new().hold(2), |step| step.save(checkpoint))
         .unwrap();
+    if let Ok(to) = std::env::var("KEEP") {
+        solver.save(to).unwrap();
+    } // TEMP
     let columns = Partition::by_centre(|[x, ..]| (x as usize + 1) % comm.size());
     let (mut solver, model, fields, total) = build(columns);
-    solver.restore(checkpoint).unwrap();
-    for steps in [1.0, 2.0] {
+    let kept = kept_checkpoint().with_file_name("kinds-format-1.checkpoint");
+    for (file, steps) in [
+        (Some(checkpoint), 1.0),
+        (None, 2.0),
+        (Some(&kept), 1.0),
+        (None, 2.0),
+    ] {
+        file.inspect(|file| solver.restore(file).unwrap());
         let state = solver.state().unwrap();
         assert_abs_diff_eq!(
             state.global(total).unwrap(),
@@ -322,6 +399,11 @@ fn every_kind_of_unknown_and_history_is_kept(comm: &Comm, checkpoint: &Path) {
 fn restarts_changed_models_and_every_kind_of_unknown() {
     in_folders(rank_counts(), |comm, folder| {
         one_program_serves_for_every_restart(comm, folder);
+        a_replay_matches_the_saved_run_and_spoils_nothing(comm, folder);
+        a_failed_call_is_tried_again_with_the_parameters_that_were_set(
+            comm,
+            &folder.join("failed"),
+        );
         a_released_bar_keeps_its_plastic_strain(comm);
         every_kind_of_unknown_and_history_is_kept(comm, &folder.join("kinds"));
     });

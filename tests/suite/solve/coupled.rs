@@ -191,6 +191,17 @@ fn forgotten_material(comm: &Comm) -> halofem::Result<Solver> {
     Solver::new(&model)
 }
 
+/// It is fixed, but has no stiffness at rest.
+fn quartic(comm: &Comm) -> halofem::Result<Solver> {
+    let mut model = Model::<2>::new(&distorted_box(comm, CellType::Quad4, 2))?;
+    let t = model.scalar_field("t");
+    model.energy(Region::ALL, |p| {
+        p.grad(t).norm_squared().powi(2) - p.value(t)
+    })?;
+    model.fix(t, "xmin", 0.0)?;
+    solved(&model, PlanKind::Exchange)
+}
+
 #[test]
 fn coupled_models_reach_their_closed_forms() {
     on_mpi(rank_counts(), |comm| {
@@ -199,6 +210,8 @@ fn coupled_models_reach_their_closed_forms() {
             refused.starts_with("no term stiffens field \"u\" at node 2"),
             "{refused}"
         );
+        let slack = quartic(comm).err().unwrap().to_string();
+        assert!(slack.contains("without stiffness in this state"), "{slack}");
         for plan in PLANS {
             half_heated_bar(comm, plan).unwrap();
             platen(comm, plan, false).unwrap();
