@@ -2,6 +2,9 @@
 //!
 //!     mpirun -n 2 hyperelastic --mesh part.msh --fix clamp --move load=0,0,-0.5 --output part.vtu
 
+#[path = "common/launch.rs"]
+mod launch;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -95,17 +98,7 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
     let load = model.parameter("load");
 
     // Always 3 x 3, so that plane strain gets its out-of-plane stress too.
-    let deformation = |p: &Point<D>| {
-        let gradient = p.grad(u);
-        Tensor::<3>::identity()
-            + Tensor::from_fn(|i, j| {
-                if i.max(j) < D {
-                    gradient[(i, j)]
-                } else {
-                    0.0.into()
-                }
-            })
-    };
+    let deformation = |p: &Point<D>| Tensor::identity() + p.grad_3d(u);
     let density = |f: Tensor<3>| -> Scalar {
         let log_j = f.determinant().ln();
         mu / 2.0 * (f.norm_squared() - 3.0) - mu * log_j + lambda / 2.0 * log_j.powi(2)
@@ -162,31 +155,7 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn program(world: &Comm) -> Result<()> {
-    // Parsed after MPI has started, so that help and complaints are printed once and not by each rank.
-    let arguments = match Arguments::try_parse() {
-        Ok(arguments) => arguments,
-        Err(complaint) if complaint.use_stderr() => {
-            let text = complaint.to_string();
-            let is_stray = complaint.kind() == clap::error::ErrorKind::UnknownArgument;
-            let hint = if is_stray {
-                "\nOptions for PETSc go last, after '--'."
-            } else {
-                ""
-            };
-            return Err(Error::other(format!(
-                "{}{hint}",
-                text.trim_start_matches("error: ").trim_end()
-            )));
-        }
-        Err(help) => {
-            return if world.rank() == 0 {
-                Ok(help.print()?)
-            } else {
-                Ok(())
-            };
-        }
-    };
+fn program(world: &Comm, arguments: Arguments) -> Result<()> {
     if arguments.mu <= 0.0 || 3.0 * arguments.lambda + 2.0 * arguments.mu <= 0.0 {
         return Err(Error::other(
             "the material is unstable: --mu and the bulk modulus, --lambda + 2/3 --mu, must be positive",
@@ -210,5 +179,5 @@ fn program(world: &Comm) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    halofem::run(program)
+    launch::run(program)
 }

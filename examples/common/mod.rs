@@ -1,15 +1,16 @@
 //! What the examples that check their answers have in common: flags, the report and plots.
 
+mod launch;
 pub mod plot;
 #[allow(dead_code, reason = "not every example has checkpoints")]
 pub mod saved_curve;
 
+pub use launch::run;
+
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use clap::error::ErrorKind;
-use clap::{Args, Parser};
+use clap::Args;
 use halofem::comm::Comm;
 use halofem::mesh::Vtu;
 use halofem::plan::PlanKind;
@@ -126,22 +127,4 @@ pub fn with_file(
 ) -> Result<()> {
     let outcome = if world.rank() == 0 { job() } else { Ok(()) };
     world.agree(outcome.map_err(|cause| Error::other(format!("{}: {cause}", path.display()))))
-}
-
-/// Parses the command line after MPI has started, so that help and complaints are printed once.
-pub fn run<A: Parser>(program: impl FnOnce(&Comm, A) -> Result<()>) -> ExitCode {
-    halofem::run(|world| match A::try_parse() {
-        Ok(arguments) => program(world, arguments),
-        Err(complaint) if complaint.use_stderr() => {
-            let hint = match complaint.kind() {
-                ErrorKind::UnknownArgument => "\nOptions for PETSc go last, after '--'.",
-                _ => "",
-            };
-            let text = complaint.to_string();
-            let text = text.trim_start_matches("error: ").trim_end();
-            Err(Error::other(format!("{text}{hint}")))
-        }
-        Err(help) if world.rank() == 0 => Ok(help.print()?),
-        Err(_) => Ok(()),
-    })
 }

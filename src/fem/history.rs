@@ -19,6 +19,10 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub(super) struct Store {
     /// Of the history or the kernel.
+    #[cfg_attr(
+        not(feature = "petsc"),
+        expect(dead_code, reason = "checkpoints read it")
+    )]
     pub name: String,
     pub piece: Piece,
     pub start: usize,
@@ -146,10 +150,6 @@ impl Memory {
             trial: Vec::new(),
             committed,
         })
-    }
-
-    pub fn committed(&self) -> &[f64] {
-        &self.committed
     }
 
     /// The history at a step's start and end.

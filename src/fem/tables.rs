@@ -109,7 +109,7 @@ impl Assembler {
     /// their unknowns. Collective.
     pub(crate) fn restore(&mut self, tables: &[Table]) -> Result<Snapshot> {
         let (fields, histories) = tables.split_at(self.context.layouts.len());
-        let mut both = [(); 2].map(|()| vec![0.0; self.history.committed().len()]);
+        let mut both = self.history.around(Step::Accepted).map(<[f64]>::to_vec);
         for (store, table) in self.sorted_stores().into_iter().zip(histories) {
             for (at, half) in table.values.chunks_exact(store.row_len).enumerate() {
                 both[at % 2][store.row((at / 2) as u32)].copy_from_slice(half);

@@ -83,12 +83,13 @@ fn unresisted(
                 force.add_scaled(-share, earlier_force)?;
             }
         }
+        let mut weighted = mode.duplicate()?;
+        (weighted.iter_mut().zip(scales.iter())).for_each(|(x, scale)| *x *= scale);
+        let stiffness = weighted.max_norm()?;
         let (size, length) = (motion.max_norm()?, force.norm()?);
         if !length.is_finite() {
             return Ok(None);
-        } else if size <= NOTHING_LEFT * mode.max_norm()?
-            || matrix.multiply_magnitudes(mode)?.max_norm()? == 0.0
-        {
+        } else if size <= NOTHING_LEFT * mode.max_norm()? || stiffness == 0.0 {
             // Rows without any stiffness yet, as in a flat membrane, may well be held.
             continue;
         } else if scaled_force(&motion)?.max_norm()? <= WORST_ROUNDING * size {

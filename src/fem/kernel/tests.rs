@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::comm::Comm;
+use crate::fem::evaluate::Step;
 use crate::fem::term::Code;
 use crate::fem::{Assembler, Model, Region};
 use crate::mesh::{MeshData, Partition};
@@ -30,7 +31,7 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
         epoch: 0,
         parameters: &[],
         sources: &sources,
-        previous: history.committed(),
+        previous: history.around(Step::Trial)[0],
         updated: &[],
     };
     let task = |program| Task {
