@@ -2,6 +2,9 @@
 //!
 //!     partition --mesh part.inp --parts 8 --output parts.vtu
 
+#[path = "common/launch.rs"]
+mod launch;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -77,19 +80,7 @@ fn describe(comm: &Comm, arguments: &Arguments) -> Result<Value> {
     }))
 }
 
-fn program(world: &Comm) -> Result<()> {
-    // Parsed after MPI has started, so that help and complaints are printed once.
-    let arguments = &match Arguments::try_parse() {
-        Ok(arguments) => arguments,
-        Err(complaint) if complaint.use_stderr() => {
-            let text = complaint.to_string();
-            return Err(halofem::Error::other(
-                text.trim_start_matches("error: ").trim_end(),
-            ));
-        }
-        Err(help) if world.rank() == 0 => return Ok(help.print()?),
-        Err(_) => return Ok(()),
-    };
+fn program(world: &Comm, arguments: &Arguments) -> Result<()> {
     let report = match arguments.parts.map(usize::from) {
         // Threads of rank 0 stand in for another number of ranks.
         Some(parts) if parts != world.size() => world.agree(match world.rank() {
@@ -111,5 +102,5 @@ fn program(world: &Comm) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    halofem::run(program)
+    launch::run(|world, arguments| program(world, &arguments))
 }

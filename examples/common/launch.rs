@@ -13,7 +13,11 @@ pub fn run<A: Parser>(program: impl FnOnce(&Comm, A) -> Result<()>) -> ExitCode 
         Ok(arguments) => program(world, arguments),
         Err(complaint) if complaint.use_stderr() => {
             let hint = match complaint.kind() {
-                ErrorKind::UnknownArgument => "\nOptions for PETSc go last, after '--'.",
+                ErrorKind::UnknownArgument
+                    if A::command().get_positionals().any(|it| it.is_last_set()) =>
+                {
+                    "\nOptions for PETSc go last, after '--'."
+                }
                 _ => "",
             };
             let text = complaint.to_string();

@@ -255,12 +255,14 @@ fn a_replay_matches_the_saved_run_and_spoils_nothing(comm: &Comm, folder: &Path)
     assert_eq!(frame_count, 4);
 }
 
-fn a_failed_call_is_tried_again_with_the_parameters_that_were_set(comm: &Comm, checkpoint: &Path) {
+fn a_failed_call_is_tried_again_with_the_parameters_that_were_set(comm: &Comm, folder: &Path) {
     let run = |is_disk_full: bool| {
         let (mut model, u, strain) = BAR.pulled(&spread(comm, two_cells()));
-        let later = model.parameter("later");
+        let (poison, file) = (model.parameter("poison"), folder.join("failed"));
+        model.load(u.component(0), "xmax", |p| (1.0 - p.parameter(poison)).ln())?;
         let mut solver = Solver::new(&model)?;
-        solver.resume(checkpoint)?;
+        solver.set_cutback(Cutback::OFF)?;
+        solver.resume(&file)?;
         let write = |_: &Step<'_>| {
             if is_disk_full {
                 Err(Error::other("full"))
@@ -268,20 +270,20 @@ fn a_failed_call_is_tried_again_with_the_parameters_that_were_set(comm: &Comm, c
                 Ok(())
             }
         };
-        if solver.ramp(strain, 0.0..=0.02, 2, write).is_err() {
-            solver.set_parameter(later, 3.0)?;
-            solver.save(checkpoint)?;
+        if let Err(error) = solver.ramp(strain, 0.0..=0.02, 2, write) {
+            return solver.save(&file).and(Err(error));
         }
-        solver.set_cutback(Cutback::OFF)?;
-        solver.set_guess(u, |[x, ..]| [1e300 * x; 3])?;
+        solver.set_guess(u, |[x, ..]| [x; 3])?;
+        solver.set_parameter(poison, 3.0)?;
         assert!(solver.solve().is_err());
-        solver.solve()?;
-        let state = solver.state()?;
-        assert_eq!(state.parameter(later), Ok(3.0));
-        Ok::<_, Error>(stress(&state, u))
+        solver.save(&file)?;
+        assert!(solver.solve().is_err());
+        Ok(stress(&solver.state()?, u))
     };
-    assert_abs_diff_eq!(run(true).unwrap(), 1.2, epsilon = 1e-9);
-    assert_abs_diff_eq!(run(false).unwrap(), 1.6, epsilon = 1e-9);
+    assert_eq!(run(true), Err(Error::other("full")));
+    for _ in 0..2 {
+        assert_abs_diff_eq!(run(false).unwrap(), 1.6, epsilon = 1e-9);
+    }
 }
 
 fn a_released_bar_keeps_its_plastic_strain(comm: &Comm) {
@@ -362,9 +364,6 @@ fn every_kind_of_unknown_and_history_is_kept(comm: &Comm, checkpoint: &Path) {
     solver
         .follow(&LoadPath::new().hold(2), |step| step.save(checkpoint))
         .unwrap();
-    if let Ok(to) = std::env::var("KEEP") {
-        solver.save(to).unwrap();
-    } // TEMP
     let columns = Partition::by_centre(|[x, ..]| (x as usize + 1) % comm.size());
     let (mut solver, model, fields, total) = build(columns);
     let kept = kept_checkpoint().with_file_name("kinds-format-1.checkpoint");
@@ -400,10 +399,7 @@ fn restarts_changed_models_and_every_kind_of_unknown() {
     in_folders(rank_counts(), |comm, folder| {
         one_program_serves_for_every_restart(comm, folder);
         a_replay_matches_the_saved_run_and_spoils_nothing(comm, folder);
-        a_failed_call_is_tried_again_with_the_parameters_that_were_set(
-            comm,
-            &folder.join("failed"),
-        );
+        a_failed_call_is_tried_again_with_the_parameters_that_were_set(comm, folder);
         a_released_bar_keeps_its_plastic_strain(comm);
         every_kind_of_unknown_and_history_is_kept(comm, &folder.join("kinds"));
     });
