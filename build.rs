@@ -50,7 +50,7 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         KSPSetReusePreconditioner
         KSPGet(PC|Tolerances|Operators|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
         SNESVI(SetVariableBounds|GetInactiveSet)
-        SNES(Create|SetType|Solve|MonitorSet|ConvergedDefault|LineSearchSetTolerances)
+        SNES(Create|SetType|Solve|MonitorSet|ConvergedDefault|LineSearch(SetTolerances|BT[GS]etAlpha))
         SNESSet(OptionsPrefix|Function|Jacobian|Tolerances|ConvergenceTest|FromOptions)
         SNESSet(FunctionDomainError|JacobianDomainError|CheckJacobianDomainError|ConvergedReason)
         SNESGet(KSP|LineSearch|Tolerances|ForceIteration|IterationNumber|LinearSolveIterations)

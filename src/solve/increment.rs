@@ -2,7 +2,7 @@
 
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
-use crate::error::{ModelError, SolveError};
+use crate::error::{ModelError, PetscError, SolveError};
 use crate::petsc::{Criteria, Snes, SolveReport};
 use crate::{Error, Result};
 
@@ -29,6 +29,28 @@ impl Solver {
     pub(super) fn advance(
         &mut self,
         attempt: Attempt<'_>,
+        log: &mut Log,
+        report: &mut Report,
+    ) -> Result<bool> {
+        let careful = self.snes.impatient(attempt.patience)?;
+        // In rubber, a good step may raise the residual a thousandfold, and backtracking then crawls.
+        if let Some(bold) = self.snes.bold(careful)? {
+            match self.iterate(attempt, bold, log, report) {
+                Err(
+                    Error::Petsc(PetscError::NotConverged { .. })
+                    | Error::Solve(SolveError::VanishingForces),
+                ) => {}
+                outcome => return outcome,
+            }
+        }
+        self.iterate(attempt, careful, log, report)
+    }
+
+    /// Collective.
+    fn iterate(
+        &mut self,
+        attempt: Attempt<'_>,
+        criteria: Criteria,
         log: &mut Log,
         report: &mut Report,
     ) -> Result<bool> {
@@ -59,7 +81,7 @@ impl Solver {
             self.has_checked_rigid_motions = true;
         }
         let size = *length + before.largest_unknown;
-        let (criteria, noise) = (snes.impatient(attempt.patience)?, rounding(snes, size)?);
+        let noise = rounding(snes, size)?;
         let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
 
         let mut imbalance = None;

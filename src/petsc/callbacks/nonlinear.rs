@@ -332,6 +332,9 @@ pub unsafe extern "C" fn test_convergence(
                 reason,
                 null_mut(),
             ))?;
+            if attempt.criteria.is_bold && *reason == ffi::SNES_DIVERGED_DTOL {
+                *reason = 0;
+            }
             if let Some(ours) = attempt.test(snes, iteration, norm)?
                 && *reason <= 0
             {

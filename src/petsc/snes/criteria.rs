@@ -8,6 +8,9 @@ use crate::petsc::team::Team;
 /// A line search is stuck if this many iterations in a row each leave this much of the residual.
 const CRAWL: (usize, f64) = (6, 0.97);
 
+/// Full steps are lost if this many in a row bring no new lowest residual.
+const WANDER: usize = 8;
+
 /// Further ways for [`Snes::solve_until`](super::Snes::solve_until) to converge.
 ///
 /// PETSc's own tests still apply. The default adds none. Where ranks give different values, the
@@ -24,6 +27,8 @@ pub struct Criteria {
     noise: f64,
     /// The iterations after which each must halve the residual. Ranks must agree on it.
     pub(super) patience: Option<usize>,
+    /// Whether the line search takes any step whose residual is finite. Ranks must agree on it.
+    pub(in crate::petsc) is_bold: bool,
 }
 
 impl Criteria {
@@ -94,9 +99,14 @@ impl Criteria {
         let ratios = || norms.windows(2).rev().map(|pair| pair[1] / pair[0]);
         let crawls = ratios().take_while(|ratio| (CRAWL.1..=1.0).contains(ratio));
         let is_slow = ratios().next().is_some_and(|ratio| ratio > 0.5);
-        self.patience.is_some_and(|patience| {
-            crawls.count() >= CRAWL.0 || (is_slow && norms.len() > patience)
-        })
+        let lowest = |norms: &[f64]| norms.iter().copied().fold(f64::INFINITY, f64::min);
+        // The first step may well raise the residual for some time.
+        let (earlier, recent) = norms[1..].split_at((norms.len() - 1).saturating_sub(WANDER));
+        let wanders = self.is_bold && lowest(recent) > CRAWL.1 * lowest(earlier);
+        wanders
+            || self.patience.is_some_and(|patience| {
+                crawls.count() >= CRAWL.0 || (is_slow && norms.len() > patience)
+            })
     }
 
     pub(in crate::petsc) fn is_noise(&self, norm: f64) -> bool {

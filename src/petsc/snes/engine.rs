@@ -22,6 +22,9 @@ const DIRECT_RTOL: f64 = 1e-10;
 const ITERATIVE_RTOL: f64 = 1e-8;
 const LINEAR_RTOL: f64 = 1e-5;
 
+/// As the share of the predicted decrease that backtracking demands, it lets any finite residual pass.
+const ANY_DECREASE: f64 = -1e100;
+
 /// Older line searches cut every step to a length of 1e8, whatever the units.
 const CAPS_STEP_LENGTH: bool = ffi::PETSC_VERSION_MAJOR == 3 && ffi::PETSC_VERSION_MINOR < 24;
 
@@ -173,7 +176,13 @@ impl Engine {
                 .transpose()?;
             let x = self.x.raw()?;
             let (slot, attempt) = (&self.slot, &mut attempt);
-            with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)))
+            let usual = criteria
+                .is_bold
+                .then(|| demand_decrease(snes, ANY_DECREASE))
+                .transpose()?;
+            let solved =
+                with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)));
+            solved.and(usual.map_or(Ok(()), |usual| demand_decrease(snes, usual).map(drop)))
         });
         let record = attempt.finish()?;
         solved.map(|()| record)
@@ -243,4 +252,19 @@ impl Engine {
         };
         Ok(Outcome::Failed(error, linear))
     }
+}
+
+/// Sets the share of the predicted decrease that a step must achieve, and returns the earlier one.
+///
+/// # Safety
+/// `snes` must be alive, with a backtracking line search.
+unsafe fn demand_decrease(snes: ffi::SNES, share: f64) -> Result<f64> {
+    let (mut line_search, mut earlier) = (null_mut(), 0.0);
+    // SAFETY: the caller's promise.
+    unsafe {
+        check(ffi::SNESGetLineSearch(snes, &mut line_search))?;
+        check(ffi::SNESLineSearchBTGetAlpha(line_search, &mut earlier))?;
+        check(ffi::SNESLineSearchBTSetAlpha(line_search, share))?;
+    }
+    Ok(earlier)
 }

@@ -136,6 +136,21 @@ impl Snes {
         self.solve_shell(Shell::new(system), x, criteria)
     }
 
+    /// The same criteria with full Newton steps, unless the options or bounds choose the search.
+    pub(crate) fn bold(&self, mut criteria: Criteria) -> Result<Option<Criteria>> {
+        for name in [
+            c"-snes_type",
+            c"-snes_linesearch_type",
+            c"-snes_linesearch_alpha",
+        ] {
+            if self.setup.method.option(name)?.is_some() {
+                return Ok(None);
+            }
+        }
+        criteria.is_bold = true;
+        Ok(self.bounds.is_none().then_some(criteria))
+    }
+
     /// Criteria that give up on a slow solve after `patience` iterations, and on a stuck one sooner,
     /// unless the options set a limit or choose a method that is slow by nature.
     pub(crate) fn impatient(&self, patience: Option<usize>) -> Result<Criteria> {

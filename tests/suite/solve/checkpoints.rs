@@ -238,9 +238,11 @@ fn a_replay_matches_the_saved_run_and_spoils_nothing(comm: &Comm, folder: &Path)
         solver.ramp(strain, 0.01..=0.02, 4, |step| {
             step.add_to(&mut series)?;
             steps += 1;
-            (steps <= last_saved)
-                .then(|| step.save(&job))
-                .unwrap_or(Err(Error::other("killed")))
+            if steps <= last_saved {
+                step.save(&job)
+            } else {
+                Err(Error::other("killed"))
+            }
         })?;
         ends.push(stress(&solver.state()?, u));
         solver.restore(&preload)?;

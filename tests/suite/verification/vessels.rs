@@ -6,7 +6,6 @@ use halofem::Result;
 use halofem::fem::{Model, Region};
 use halofem::mechanics::{LinearElastic, MooneyRivlin, Solid};
 use halofem::mesh::CellType::{self, Hex8, Quad4, Quad9, Tri6};
-use halofem::petsc::set_option;
 
 use super::figures::Tolerance::Percent;
 use super::figures::{Run, verify};
@@ -54,8 +53,6 @@ fn inflate<const D: usize>(run: &Run<'_>, name: &str, mut model: Model<D>) -> Re
 #[test]
 fn a_following_pressure_inflates_rubber_tubes_and_spheres() {
     verify(|run| {
-        // A full Newton step raises the residual a thousandfold here, so backtracking on that crawls.
-        set_option("-snes_linesearch_type", "basic")?;
         let ring = |cell_type| quarter_ring(run.comm, cell_type, 16, RADII);
         inflate(run, "tube, quad4", Model::<2>::new(&ring(Quad4)?)?)?;
         if quick_or_full(false, true) {
