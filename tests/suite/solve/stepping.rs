@@ -319,16 +319,24 @@ fn a_step_ten_times_too_large_on_the_bracket_ends_at_the_same_answer() {
 const LIMIT_PRESSURE: f64 = 480.0 / 1.7320508075688772 * LN_2;
 
 /// A quarter of a thick cylinder of radii 100 and 200, perfectly plastic. Its bore is "xmin".
-fn cylinder(comm: &Comm) -> (Model<2>, VectorField<2>, Parameter) {
+fn cylinder(comm: &Comm, is_locking_free: bool) -> (Model<2>, VectorField<2>, Parameter) {
     let polar = |[r, angle, _]: [f64; 3]| [angle.cos(), angle.sin(), 0.0].map(|x| (100.0 + r) * x);
-    let ring = || {
-        Ok(MeshData::grid(CellType::Quad9, &[8, 8], &[100.0, FRAC_PI_2])?.map_coordinates(polar))
+    let (cell_type, n) = if is_locking_free {
+        (CellType::Quad4, 16)
+    } else {
+        (CellType::Quad9, 8)
     };
+    let ring =
+        || Ok(MeshData::grid(cell_type, &[n, n], &[100.0, FRAC_PI_2])?.map_coordinates(polar));
     let mut model = Model::new(&Mesh::distribute(comm, ring, Partition::curve()).unwrap()).unwrap();
     let (u, load) = (model.vector_field("u"), model.parameter("load"));
     let steel = |_: &Point<2>| J2Plasticity::new(LinearElastic::new(210e3, 0.3), 240.0, 0.0);
-    let plastic = Solid::new(u).add_plastic(&mut model, Region::ALL, steel);
-    plastic.unwrap();
+    let solid = if is_locking_free {
+        Solid::new(u).locking_free()
+    } else {
+        Solid::new(u)
+    };
+    solid.add_plastic(&mut model, Region::ALL, steel).unwrap();
     model.fix(u.component(1), "ymin", 0.0).unwrap();
     model.fix(u.component(0), "ymax", 0.0).unwrap();
     (model, u, load)
@@ -336,7 +344,7 @@ fn cylinder(comm: &Comm) -> (Model<2>, VectorField<2>, Parameter) {
 
 /// Pushes the bore out by 2, where steps of 0.02 would be cautious.
 fn expand(comm: &Comm, planned: usize) -> Vec<(f64, usize)> {
-    let (mut model, u, push) = cylinder(comm);
+    let (mut model, u, push) = cylinder(comm, false);
     let outwards = |p: &Point<2>| p.parameter(push) / 100.0 * p.position();
     model.fix_with(u, "xmin", outwards).unwrap();
     let mut solver = Solver::new(&model).unwrap();
@@ -349,7 +357,8 @@ fn expand(comm: &Comm, planned: usize) -> Vec<(f64, usize)> {
 
 /// Raises the pressure until the solver gives up.
 fn burst(comm: &Comm, smallest: f64) -> Vec<f64> {
-    let (mut model, u, pressure) = cylinder(comm);
+    // Plain cells have no limit load: they lock, and carry any pressure at a huge displacement.
+    let (mut model, u, pressure) = cylinder(comm, true);
     let outwards = |p: &Point<2>| -p.parameter(pressure) * p.normal();
     model.load(u, "xmin", outwards).unwrap();
     let (mut solver, mut reached) = (Solver::new(&model).unwrap(), Vec::new());
@@ -358,10 +367,10 @@ fn burst(comm: &Comm, smallest: f64) -> Vec<f64> {
         reached.push(step.value());
         Ok(())
     });
-    assert!(matches!(
-        outcome,
-        Err(Error::Solve(SolveError::GaveUp { .. }))
-    ));
+    assert!(
+        matches!(outcome, Err(Error::Solve(SolveError::GaveUp { .. }))),
+        "{outcome:?}"
+    );
     assert_abs_diff_eq!(
         reached[reached.len() - 1],
         LIMIT_PRESSURE,
