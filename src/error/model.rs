@@ -121,15 +121,15 @@ pub enum ModelError {
         /// The node.
         node: u64,
     },
-    /// The nodes of two groups that are periodic or glued do not match.
+    /// Two groups that are periodic, glued or the sides of an interface do not match.
     #[error(
         "node {node} of \"{}\" has no partner in \"{}\", which has {} at {position:?}",
-        groups[0], groups[1], if *are_several { "several nodes" } else { "no node" }
+        groups[0], groups[1], if *are_several { "several" } else { "nothing" }
     )]
     NoPartner {
         /// The node's group, and the other.
         groups: [String; 2],
-        /// The lowest such node.
+        /// The lowest such node, or the lowest of such a facet's.
         node: u64,
         /// Where its partner should be.
         position: [f64; 3],

@@ -3,6 +3,7 @@
 use super::constraints::Constraints;
 use super::evaluate::Step;
 use super::history::{Memory, Store};
+use super::interface::Interfaces;
 use super::model::{Law, Output};
 use super::support::Context;
 use super::term::{Term, Worker};
@@ -48,16 +49,18 @@ impl Assembler {
     pub fn new<const D: usize>(model: &Model<D>, plan: PlanKind) -> Result<Self> {
         super::admission::check(model)?;
         let (names, comm) = (&model.names, model.mesh().comm());
-        let whole = whole_layout(model)?;
+        let (interfaces, whole) = Interfaces::new(model, whole_layout(model)?)?;
         let (constraints, free) = Constraints::new(names, &whole, &model.fixes, &model.ties)?;
         let has_nodes = !model.mesh().node_ids().is_empty();
         let host =
             comm.all_reduce_value(if has_nodes { comm.rank() } else { comm.size() }, Op::Min)?;
-        let (context, terms, history) = comm.agree(compile(model, &whole, host == comm.rank()))?;
+        let (context, terms, history) =
+            comm.agree(compile(model, &whole, interfaces, host == comm.rank()))?;
 
-        let sets: Vec<_> = (terms.iter())
-            .map(|term| term.piece.elements(&term.fields, names, whole.fields()))
-            .collect();
+        let sets = terms
+            .iter()
+            .map(|term| context.elements(&term.piece, &term.fields));
+        let sets = sets.collect::<Result<Vec<_>>>()?;
         let plan = AnyPlan::new(plan, &free, Some(&Pattern::from_elements(&sets)))?;
         let mut outputs = model.outputs.clone();
         outputs.sort_by_cached_key(|output| {
@@ -185,9 +188,28 @@ impl Assembler {
     pub(super) fn refresh_offsets(&mut self) -> Result<()> {
         if !self.are_offsets_current {
             self.offsets = self.constraints.offsets(&self.context, &self.parameters)?;
+            if !self.context.interfaces.is_empty() {
+                let mut local = vec![0.0; self.unknowns.len()];
+                self.constraints.shift(&self.offsets, 1.0, &mut local);
+                self.refresh_copies(&mut local)?;
+                let constrained = self.constraints.unknowns.iter();
+                self.offsets = constrained
+                    .map(|&unknown| local[unknown as usize])
+                    .collect();
+            }
             self.are_offsets_current = true;
         }
         Ok(())
+    }
+
+    /// Gives the copies that interfaces hold the values of their nodes. Collective.
+    pub(super) fn refresh_copies(&self, local: &mut [f64]) -> Result<()> {
+        if self.context.interfaces.is_empty() {
+            return Ok(());
+        }
+        let mut owned = vec![0.0; self.whole.owned_len()];
+        self.whole.take_owned(local, &mut owned)?;
+        self.whole.scatter_forward(&owned, local)
     }
 }
 
@@ -211,12 +233,14 @@ fn whole_layout<const D: usize>(model: &Model<D>) -> Result<Layout> {
 fn compile<const D: usize>(
     model: &Model<D>,
     whole: &Layout,
+    interfaces: Interfaces,
     hosts_globals: bool,
 ) -> Result<(Context, Vec<Term>, Memory)> {
     let (names, mut history_len, mut terms) = (&model.names, 0, Vec::new());
     let context = Context {
         names: names.clone(),
-        layouts: whole.fields().into(),
+        layouts: whole.fields()[..names.fields.len()].into(),
+        interfaces,
         stores: Store::all(names, &model.history_rules, hosts_globals, &mut history_len)?,
         hosts_globals,
     };

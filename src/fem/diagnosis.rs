@@ -44,17 +44,22 @@ impl Assembler {
         let mut uses = vec![0.0; self.plan.local_len()];
         for term in self.terms.iter().filter(|term| term.piece.len() > 0) {
             let stiffened = term.stiffened(&self.context);
+            let facing = self.context.interfaces.facing(&term.piece)?;
             for &field in &term.fields {
-                let (layout, is_global) = (layouts[field], names.fields[field].is_global());
-                let is_stiffened =
-                    |component: &usize| stiffened.contains(&(layout.range().start + component));
-                for component in (0..layout.components()).filter(is_stiffened) {
-                    for &node in if is_global {
-                        &[0]
-                    } else {
-                        &*term.piece.connectivity
-                    } {
-                        uses[layout.index(node, component) as usize] = 1.0;
+                let sides = match names.fields[field].is_global() {
+                    true => [Some(&[0][..]), None],
+                    false => [Some(&*term.piece.connectivity), facing.as_deref()],
+                };
+                for (layout, nodes) in [layouts[field], self.context.interfaces.copies[field]]
+                    .iter()
+                    .zip(sides)
+                {
+                    let is_stiffened =
+                        |component: &usize| stiffened.contains(&(layout.range().start + component));
+                    for component in (0..layout.components()).filter(is_stiffened) {
+                        for &node in nodes.unwrap_or_default() {
+                            uses[layout.index(node, component) as usize] = 1.0;
+                        }
                     }
                 }
             }

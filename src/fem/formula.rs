@@ -12,7 +12,8 @@ use crate::expr::Function;
 /// What fills a run of inputs. The position comes before them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
-    /// For each component, its value and then its gradient.
+    /// For each component, its value and then its gradient. On an interface, the same for the second
+    /// side follow.
     Field(usize),
     /// Row by row, of which the upper triangle is used.
     Projector,

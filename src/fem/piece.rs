@@ -7,7 +7,6 @@ use super::region::Place;
 use crate::Result;
 use crate::error::ModelError;
 use crate::mesh::{CellType, Mesh};
-use crate::plan::{Elements, FieldLayout};
 
 #[derive(Clone, Debug)]
 pub(super) struct Piece {
@@ -172,19 +171,5 @@ impl Piece {
     pub fn outside(&self, what: String, home: &Place) -> crate::Error {
         let (home, region) = (home.to_string(), self.place.to_string());
         ModelError::Outside { what, home, region }.into()
-    }
-
-    /// The elements as a plan sees them, on at least one field.
-    pub fn elements(&self, fields: &[usize], names: &Names, layouts: &[FieldLayout]) -> Elements {
-        let nodes = |field: usize| match names.fields[field].is_global() {
-            true => (1, vec![0; self.len()].into()),
-            false => (self.cell_type.node_count(), Arc::clone(&self.connectivity)),
-        };
-        let (nodes_each, connectivity) = nodes(fields[0]);
-        let first = Elements::new(layouts[fields[0]], nodes_each, connectivity);
-        fields[1..].iter().fold(first, |elements, &field| {
-            let (nodes_each, connectivity) = nodes(field);
-            elements.and(layouts[field], nodes_each, connectivity)
-        })
     }
 }

@@ -45,6 +45,10 @@ impl<const D: usize> Point<'_, D> {
             fault: OnceCell::new(),
         };
         let function = Function::trace(|| [formula(&point), point.integrands.take()].concat());
+        point.require(
+            !(point.reads_cell.get() && region.place.is_interface()),
+            "what belongs to a cell",
+        );
         let input_count = point.input_count();
         let function = point.fault.into_inner().map_or(function, Err)?;
         let mut sources = point.sources.into_inner();
@@ -115,12 +119,23 @@ impl<const D: usize> Point<'_, D> {
 
     /// The part of a field's gradient along the region, which terms on facets and edges may use too.
     pub fn tangential_grad<F: Field>(&self, field: F) -> F::Gradient<D> {
-        self.require(self.dim > 0, "a tangential gradient");
-        let (first, projector) = (self.gradient_inputs(field), self.tangent_projector());
-        Entries::from_entries(|entry| {
-            let along =
-                |axis| Scalar::input(first(entry / D) + axis) * projector[(axis, entry % D)];
-            (0..D).map(along).sum()
+        self.along_region(field, Scalar::input)
+    }
+
+    /// On an [interface](Region::between), a field's value on the second side less that on the first.
+    pub fn jump<F: Field>(&self, field: F) -> F::Value {
+        let (first, across) = (self.field_inputs(field).0, self.side_distance(field));
+        Entries::from_entries(|component| {
+            let input = first + component * (1 + D);
+            Scalar::input(input + across) - Scalar::input(input)
+        })
+    }
+
+    /// The same of its [tangential gradient](Self::tangential_grad).
+    pub fn tangential_grad_jump<F: Field>(&self, field: F) -> F::Gradient<D> {
+        let across = self.side_distance(field);
+        self.along_region(field, |input| {
+            Scalar::input(input + across) - Scalar::input(input)
         })
     }
 
@@ -187,6 +202,28 @@ impl<const D: usize> Point<'_, D> {
         self.names.axis_width.is_some()
     }
 
+    /// Projects what `slope` makes of each input of a field's gradient.
+    fn along_region<F: Field>(&self, field: F, slope: impl Fn(usize) -> Scalar) -> F::Gradient<D> {
+        self.require(self.dim > 0, "a tangential gradient");
+        let (first, projector) = (self.gradient_inputs(field), self.tangent_projector());
+        Entries::from_entries(|entry| {
+            let along = |axis| slope(first(entry / D) + axis) * projector[(axis, entry % D)];
+            (0..D).map(along).sum()
+        })
+    }
+
+    /// How far the second side's inputs are from the first's.
+    fn side_distance(&self, field: impl Field) -> usize {
+        self.require(self.place.is_interface(), "a jump");
+        let selection = self.names.select(field).ok();
+        let info = selection.map(|selection| &self.names.fields[selection.field]);
+        self.require(
+            !info.is_some_and(|info| info.is_global()),
+            "the jump of a global unknown",
+        );
+        info.map_or(0, |info| info.components * (1 + D))
+    }
+
     fn history_index<Q>(&self, history: History<Q>) -> usize {
         let Some(index) = self.or_note(self.names.index(history.0, self.names.histories.len()))
         else {
@@ -218,7 +255,11 @@ impl<const D: usize> Point<'_, D> {
         if *self.place == Place::Global {
             self.or_note(self.names.expect_global(selection.field, true));
         }
-        let first = self.inputs(Source::Field(selection.field), info.components * (1 + D));
+        let sides = 1 + usize::from(self.place.is_interface() && !info.is_global());
+        let first = self.inputs(
+            Source::Field(selection.field),
+            sides * info.components * (1 + D),
+        );
         (
             first + selection.components.start * (1 + D),
             info.is_global(),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::Result;
+use crate::error::ModelError;
 use crate::mesh::{CellBlock, Group, Mesh};
 
 /// A part of a mesh, and how to integrate over it. A `&str` converts to a group.
@@ -19,6 +20,8 @@ pub(super) enum Place {
     All,
     Global,
     Group(String),
+    /// An interface, which has the facets of its first side.
+    Between([String; 2]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +51,14 @@ impl Region {
     /// The group of this name.
     pub fn group(name: &str) -> Self {
         Self::at(Place::Group(name.into()))
+    }
+
+    /// The interface between two groups of facets that coincide node for node, and may be on any ranks.
+    ///
+    /// Formulas see the first group, with its normal, and each field's [jump](super::Point::jump) to
+    /// the second. The second may have further facets.
+    pub fn between(first: &str, second: &str) -> Self {
+        Self::at(Place::Between([first, second].map(Into::into)))
     }
 
     /// With a Gauss rule that is exact for polynomials of this degree, which is at most 15.
@@ -96,6 +107,9 @@ impl fmt::Display for Place {
             Self::All => f.write_str("the whole mesh"),
             Self::Global => f.write_str("the global region"),
             Self::Group(name) => write!(f, "\"{name}\""),
+            Self::Between([first, second]) => {
+                write!(f, "the interface between \"{first}\" and \"{second}\"")
+            }
         }
     }
 }
@@ -103,9 +117,13 @@ impl fmt::Display for Place {
 impl Place {
     pub fn group<'a>(&self, mesh: &'a Mesh) -> Result<Option<&'a Group>> {
         match self {
-            Self::Group(name) => mesh.group(name).map(Some),
+            Self::Group(name) | Self::Between([name, _]) => mesh.group(name).map(Some),
             _ => Ok(None),
         }
+    }
+
+    pub fn is_interface(&self) -> bool {
+        matches!(self, Self::Between(_))
     }
 
     /// The name that errors list it under.
@@ -118,6 +136,16 @@ impl Place {
 
     /// Fails unless it exists, and has all its members.
     pub fn checked_dim(&self, mesh: &Mesh) -> Result<usize> {
+        if let Self::Between(sides) = self {
+            for side in sides {
+                let dim = Self::Group(side.clone()).checked_dim(mesh)?;
+                if dim + 1 != mesh.dim() || sides[0] == sides[1] {
+                    return Err(ModelError::invalid(format!(
+                        "{self} needs two different groups of facets"
+                    )));
+                }
+            }
+        }
         match self.group(mesh)? {
             Some(group) => group.check_complete().map(|()| group.dim()),
             None if *self == Self::All => Ok(mesh.dim()),

@@ -38,7 +38,8 @@ impl Assembler {
 
     /// The snapshot of these free unknowns whose constrained ones are as in a local vector. Collective.
     pub(super) fn snapshot_of(&self, free: Vec<f64>, local: &[f64]) -> Result<Snapshot> {
-        let mut rows = vec![0.0; local.len()];
+        let (mut rows, mut local) = (vec![0.0; local.len()], local.to_vec());
+        self.refresh_copies(&mut local)?;
         self.plan.scatter_forward(&free, &mut rows)?;
         let constrained = self
             .constraints

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::formula::{Formula, Source};
 use super::history::Store;
+use super::interface::Interfaces;
 use super::kernel::{Array, Cells, Channel, Lookup, SIMPLEX_EDGES};
 use super::names::Names;
 use super::piece::Piece;
@@ -11,7 +12,7 @@ use super::quadrature::Rule;
 use super::region::Place;
 use crate::Result;
 use crate::mesh::CellType;
-use crate::plan::FieldLayout;
+use crate::plan::{Elements, FieldLayout};
 
 /// Where all that a formula can read is kept on this rank.
 #[derive(Debug)]
@@ -19,6 +20,7 @@ pub(super) struct Context {
     pub names: Names,
     /// Of each field, at all nodes.
     pub layouts: Vec<FieldLayout>,
+    pub interfaces: Interfaces,
     /// Of each history, for each of its region's pieces.
     pub stores: Vec<Vec<Store>>,
     /// Whether this is the first rank that has a node.
@@ -43,6 +45,7 @@ impl Context {
             dim,
             is_straight: straight_cells(piece, names.mesh.coordinates()),
             connectivity: Arc::clone(&piece.connectivity),
+            facing: self.interfaces.facing(piece)?,
             channels: self.channels(formula, piece.cell_type),
             lookups: self.lookups(formula, piece)?,
             uses_position: is_axisymmetric || formula.uses_position(dim),
@@ -56,26 +59,71 @@ impl Context {
         })
     }
 
+    /// A term's elements as a plan sees them, on at least one field.
+    pub fn elements(&self, piece: &Piece, fields: &[usize]) -> Result<Elements> {
+        let (facing, nodes_each, mut parts) = (
+            self.interfaces.facing(piece)?,
+            piece.cell_type.node_count(),
+            Vec::new(),
+        );
+        for &field in fields {
+            if self.names.fields[field].is_global() {
+                parts.push((self.layouts[field], 1, vec![0; piece.len()].into()));
+            } else {
+                parts.push((
+                    self.layouts[field],
+                    nodes_each,
+                    Arc::clone(&piece.connectivity),
+                ));
+                parts.extend(
+                    facing
+                        .clone()
+                        .map(|nodes| (self.interfaces.copies[field], nodes_each, nodes)),
+                );
+            }
+        }
+        let (layout, nodes_each, nodes) = parts.remove(0);
+        let first = Elements::new(layout, nodes_each, nodes);
+        Ok(parts
+            .into_iter()
+            .fold(first, |all, (layout, nodes_each, nodes)| {
+                all.and(layout, nodes_each, nodes)
+            }))
+    }
+
     /// Fails if the formula reads something that does not exist on all of a piece.
     pub fn check(&self, formula: &Formula, piece: &Piece) -> Result<()> {
         let fields: Vec<_> = formula.fields().iter().map(|(field, _)| *field).collect();
         piece.check_has(&fields, &self.names)?;
+        if let Place::Between([_, second]) = &piece.place {
+            for facing in self.pieces(&Place::Group(second.clone()))? {
+                facing.check_has(&fields, &self.names)?;
+            }
+        }
         (formula.histories()).try_for_each(|history| self.history_rows(history, piece).map(drop))
     }
 
     fn channels(&self, formula: &Formula, cell_type: CellType) -> Vec<Channel> {
         let (mut channels, mut first_entry) = (Vec::new(), 0);
         for (field, inputs) in formula.fields() {
-            let (layout, is_global) = (self.layouts[field], self.names.fields[field].is_global());
-            let inputs = inputs.step_by(1 + self.names.dim).enumerate();
-            channels.extend(inputs.map(|(component, input)| Channel {
-                first_unknown: layout.range().start + component,
-                first_entry: first_entry + component,
-                stride: layout.components(),
-                input,
-                is_global,
-            }));
-            first_entry += layout.components() * if is_global { 1 } else { cell_type.node_count() };
+            let (is_global, width) = (self.names.fields[field].is_global(), 1 + self.names.dim);
+            let sides = [
+                (self.layouts[field], false),
+                (self.interfaces.copies[field], true),
+            ];
+            let starts = inputs.step_by(self.layouts[field].components() * width);
+            for ((layout, is_facing), start) in sides.into_iter().zip(starts) {
+                channels.extend((0..layout.components()).map(|component| Channel {
+                    first_unknown: layout.range().start + component,
+                    first_entry: first_entry + component,
+                    stride: layout.components(),
+                    input: start + component * width,
+                    is_global,
+                    is_facing,
+                }));
+                first_entry +=
+                    layout.components() * if is_global { 1 } else { cell_type.node_count() };
+            }
         }
         channels
     }

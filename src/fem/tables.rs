@@ -116,7 +116,9 @@ impl Assembler {
             }
         }
         let values = fields.iter().flat_map(|table| &table.values);
-        let snapshot = self.snapshot_at(&Vec::from_iter(values.copied()))?;
+        let mut local = Vec::from_iter(values.copied());
+        local.resize(self.unknowns.len(), 0.0);
+        let snapshot = self.snapshot_at(&local)?;
         self.history.restore(both);
         Ok(snapshot)
     }
@@ -167,6 +169,7 @@ fn history_name(Store { name, piece, .. }: &Store) -> String {
 fn on(place: &Place) -> String {
     match place {
         Place::Group(name) => format!(" on \"{name}\""),
+        Place::Between([first, second]) => format!(" between \"{first}\" and \"{second}\""),
         _ => String::new(),
     }
 }

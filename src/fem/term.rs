@@ -156,8 +156,8 @@ impl Term {
         }
     }
 
-    /// The local indices, at node 0, of the components whose rows it adds to in the matrix. A dead load
-    /// has none.
+    /// The local indices, at node 0, of the components whose rows it adds to in the matrix. A dead
+    /// load has none.
     #[cfg(feature = "petsc")]
     pub fn stiffened(&self, context: &Context) -> Vec<usize> {
         let all = self.fields.iter().flat_map(|&field| {
@@ -166,8 +166,8 @@ impl Term {
         });
         match &self.code {
             Code::Traced(set, programs) if !set.uses_means => {
-                let rows = all.zip(programs.tangent.has_rows(set));
-                rows.filter_map(|(first, has_row)| has_row.then_some(first))
+                let rows = set.channels.iter().zip(programs.tangent.has_rows(set));
+                rows.filter_map(|(channel, has_row)| has_row.then_some(channel.first_unknown))
                     .collect()
             }
             _ => all.collect(),

@@ -1,4 +1,4 @@
-//! Materials and loads for solids, and heat conduction.
+//! Materials, loads and cohesive bonds for solids, and heat conduction.
 //!
 //! All of it is written on the public API of [`fem`](crate::fem) and [`expr`](crate::expr), so a
 //! material of your own is no different.
@@ -19,6 +19,8 @@
 //! # Ok::<(), halofem::Error>(())
 //! ```
 
+mod cohesion;
+mod cohesive_laws;
 mod conduction;
 mod elastic;
 mod hyperelastic;
@@ -26,6 +28,8 @@ mod material;
 mod plastic;
 mod solid;
 
+pub use cohesion::Cohesion;
+pub use cohesive_laws::{Bilinear, CohesiveLaw, Exponential, Opening};
 pub use conduction::Conduction;
 pub use elastic::{LinearElastic, Orthotropic};
 pub use hyperelastic::{MooneyRivlin, NeoHookean, Ogden, StVenantKirchhoff};

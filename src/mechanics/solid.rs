@@ -12,7 +12,7 @@ use crate::fem::{Expression, Model, Point, Region, VectorField};
 /// [axisymmetric](Model::axisymmetric) or [plane stress](Self::plane_stress) is chosen.
 #[derive(Clone, Copy, Debug)]
 pub struct Solid<const D: usize> {
-    displacement: VectorField<D>,
+    pub(super) displacement: VectorField<D>,
     is_locking_free: bool,
     is_plane_stress: bool,
 }

@@ -3,9 +3,9 @@
 //! Ties make unknowns share a row, and fixing one removes its row. A local unknown is then its row's
 //! value, or 0, plus an *offset* that depends on the parameters.
 
-mod matching;
 mod offsets;
 
+use super::matching::{self, Side, Spot};
 use super::names::{Names, Selection};
 use super::region::Place;
 use crate::Result;
@@ -110,7 +110,7 @@ impl Assignment {
 pub(super) struct Constraints {
     fixes: Vec<Assignment>,
     trends: Vec<Assignment>,
-    /// The fixed or tied local unknowns, in ascending order.
+    /// The fixed or tied local unknowns, and the copies for interfaces, in ascending order.
     pub unknowns: Vec<u32>,
     /// Pairs of a global unknown's field and a local unknown that is tied to it, in ascending order.
     followers: Vec<(usize, u32)>,
@@ -176,10 +176,19 @@ impl Constraints {
             Link::Global(global) => Some(whole.fields()[global].index(0, 0)),
             _ => None,
         });
-        let mut unknowns = [of(&fixes), of(&trends), globals.collect()].concat();
+        // Which copies are constrained is not known here, so all count.
+        let copies = whole.fields()[names.fields.len()..]
+            .iter()
+            .flat_map(|copies| copies.range());
+        let others = globals.chain(copies.map(|unknown| unknown as u32));
+        let mut unknowns = [of(&fixes), of(&trends), others.collect()].concat();
         unknowns.sort_unstable();
         unknowns.dedup();
-        let homes = homes_of_fixed(&unknowns, &tied, &free);
+        let mut homes = homes_of_fixed(&unknowns, &tied, &free);
+        let own_len = whole.fields()[..names.fields.len()]
+            .last()
+            .map_or(0, |last| last.range().end);
+        homes[unknowns.partition_point(|&unknown| (unknown as usize) < own_len)..].fill(None);
         let constraints = Self {
             fixes,
             trends,
@@ -219,9 +228,20 @@ fn tied_pairs(names: &Names, tie: &Tie, sides: &[Assignment]) -> Result<Vec<[Nat
     let ids = owned(&sides[0])
         .into_iter()
         .map(|node| mesh.node_ids()[node as usize]);
-    let side = |at: usize| matching::Side {
+    let spot = |node: u32| {
+        let (position, id) = (
+            mesh.coordinates()[node as usize],
+            mesh.node_ids()[node as usize],
+        );
+        Spot {
+            position,
+            id,
+            tag: id,
+        }
+    };
+    let side = |at: usize| Side {
         name: &sides[at].name,
-        nodes: owned(&sides[at]),
+        spots: owned(&sides[at]).into_iter().map(spot).collect(),
     };
     let nodes: Vec<[u64; 2]> = match tie.link {
         Link::Global(_) => ids.map(|id| [id, 0]).collect(),

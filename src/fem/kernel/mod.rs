@@ -45,6 +45,8 @@ pub(super) struct Cells {
     pub rule: Rule,
     /// Nodes of the mesh.
     pub connectivity: Arc<[u32]>,
+    /// On an interface, the copies of the nodes that face them.
+    pub facing: Option<Arc<[u32]>>,
     pub channels: Vec<Channel>,
     pub lookups: Vec<Lookup>,
     /// For quadratic simplices: whether each has its edge nodes at the midpoints.
@@ -89,6 +91,8 @@ pub(super) struct Channel {
     pub input: usize,
     /// Whether it is one unknown, with a shape function of 1.
     pub is_global: bool,
+    /// Whether it is of the second side of an interface.
+    pub is_facing: bool,
 }
 
 impl Channel {

@@ -124,6 +124,11 @@ impl<const D: usize> Model<D> {
     ) -> Result<()> {
         let (place, mut indices) = (region.into().place, Vec::new());
         place.checked_dim(self.mesh())?;
+        if place.is_interface() {
+            return Err(ModelError::invalid(format!(
+                "kernel \"{name}\" cannot be on an interface"
+            )));
+        }
         for (first, width) in fields.list() {
             let field = self.names.select_from(first, width)?.field;
             if place == Region::GLOBAL.place {

@@ -1,5 +1,6 @@
 //! Materials and loads in uniform states, which have closed forms. They need no PETSc.
 
+pub mod cohesive;
 mod elastic;
 mod plastic;
 

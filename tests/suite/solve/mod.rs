@@ -6,6 +6,7 @@ mod checkpoints_format;
 mod checkpoints_killed;
 mod checkpoints_refused;
 mod checkpoints_support;
+mod cohesive;
 mod coupled;
 mod embedded;
 mod exact;

@@ -112,17 +112,16 @@ impl<S: Simd> Kernel<'_, S> {
     fn evaluate(&mut self, cells: &[u32]) {
         let (lanes, task) = (S::F64_LANES, self.round.task);
         for (pack, cells) in cells.chunks(lanes).enumerate() {
-            let mut nodes: Nodes<'_> = [&[]; MOST_LANES];
-            for lane in 0..lanes {
-                let cell = cells[lane.min(cells.len() - 1)] as usize;
-                nodes[lane] = &task.cells.connectivity[cell * self.nodes..][..self.nodes];
-            }
+            let nodes = self.nodes_in(&task.cells.connectivity, cells);
+            let facing =
+                (task.cells.facing.as_ref()).map_or(nodes, |facing| self.nodes_in(facing, cells));
             self.load_geometry(pack, &nodes);
             for (number, source) in task.pass.sources.iter().enumerate() {
                 for channel in &task.cells.channels {
                     let values = &source[channel.first_unknown..];
                     let stride = if channel.is_global { 0 } else { channel.stride };
-                    let nodal = self.gather(&nodes, values, stride);
+                    let nodes = if channel.is_facing { &facing } else { &nodes };
+                    let nodal = self.gather(nodes, values, stride);
                     let input = number * task.program.second_source + channel.input;
                     self.interpolate(pack, &nodal, input, 1 + self.dim);
                 }
@@ -131,6 +130,17 @@ impl<S: Simd> Kernel<'_, S> {
         self.round.finish_loading(cells);
         self.load_means(cells.len().div_ceil(lanes));
         self.round.run_tape(cells.len().div_ceil(lanes));
+    }
+
+    /// Lanes past the last cell repeat it.
+    #[inline(always)]
+    fn nodes_in<'c>(&self, connectivity: &'c [u32], cells: &[u32]) -> Nodes<'c> {
+        let mut nodes: Nodes<'_> = [&[]; MOST_LANES];
+        for lane in 0..S::F64_LANES {
+            let cell = cells[lane.min(cells.len() - 1)] as usize;
+            nodes[lane] = &connectivity[cell * self.nodes..][..self.nodes];
+        }
+        nodes
     }
 
     #[inline(always)]

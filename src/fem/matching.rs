@@ -1,6 +1,6 @@
-//! Pairing the nodes of two groups by position, wherever they are held.
+//! Pairing the nodes or facets of two groups by position, wherever they are held.
 //!
-//! Space is cut into bins, each of which has a clerk. One group's nodes are listed with every bin that
+//! Space is cut into bins, each of which has a clerk. One group's are listed with every bin that
 //! they are close to, and the other's ask the clerk of their own.
 
 use bytemuck::{Pod, Zeroable};
@@ -17,30 +17,39 @@ const TOLERANCE: f64 = 1e-6;
 /// A bin's width, in tolerances.
 const BIN: f64 = 97.3;
 
-/// Answers that are no node.
+/// Answers that are no tag.
 const NOBODY: u64 = u64::MAX;
 const SEVERAL: u64 = u64::MAX - 1;
 
-/// The owned nodes of a group.
+/// This rank's share of a group.
 pub(super) struct Side<'a> {
     pub name: &'a str,
-    pub nodes: Vec<u32>,
+    pub spots: Vec<Spot>,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Spot {
+    pub position: [f64; 3],
+    /// The node that messages name.
+    pub id: u64,
+    /// What stands for it in a pair.
+    pub tag: u64,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Listing {
     bin: [i64; 3],
-    position: [f64; 3],
-    id: u64,
+    spot: Spot,
 }
 
-/// Pairs each of one side's nodes with the other's in the same place. Collective.
+/// Pairs each of one side's spots with the other's in the same place. Collective.
 pub(super) fn coincident(mesh: &Mesh, from: &Side<'_>, to: &Side<'_>) -> Result<Vec<[u64; 2]>> {
     partners(mesh, from, to, [0.0; 3])
 }
 
-/// Pairs all nodes of two sides, of which one is the other shifted. Collective.
+/// Pairs all spots of two sides, of which one is the other shifted. Collective.
 pub(super) fn periodic(mesh: &Mesh, first: &Side<'_>, second: &Side<'_>) -> Result<Vec<[u64; 2]>> {
     let (start, end) = (lowest_corner(mesh, first)?, lowest_corner(mesh, second)?);
     let shift = [0, 1, 2].map(|axis| end[axis] - start[axis]);
@@ -55,10 +64,7 @@ pub(super) fn periodic(mesh: &Mesh, first: &Side<'_>, second: &Side<'_>) -> Resu
 /// Collective.
 fn lowest_corner(mesh: &Mesh, side: &Side<'_>) -> Result<[f64; 3]> {
     let mut corner = [0, 1, 2].map(|axis| {
-        let along = side
-            .nodes
-            .iter()
-            .map(|&node| mesh.coordinates()[node as usize][axis]);
+        let along = side.spots.iter().map(|spot| spot.position[axis]);
         along.fold(f64::MAX, f64::min)
     });
     mesh.comm()
@@ -86,76 +92,62 @@ fn partners(mesh: &Mesh, from: &Side<'_>, to: &Side<'_>, shift: [f64; 3]) -> Res
         (clerks.of(mixed), listing)
     };
 
-    let listings = to.nodes.iter().flat_map(|&node| {
-        let (position, id) = (
-            mesh.coordinates()[node as usize],
-            mesh.node_ids()[node as usize],
-        );
+    let listings = to.spots.iter().flat_map(|&spot| {
         let corner =
             |corner: usize| [0, 1, 2].map(|axis| if corner >> axis & 1 == 1 { 1.0 } else { -1.0 });
-        let mut bins: Vec<_> = (0..8).map(|at| bin(position, corner(at))).collect();
+        let mut bins: Vec<_> = (0..8).map(|at| bin(spot.position, corner(at))).collect();
         bins.sort_unstable();
         bins.dedup();
-        bins.into_iter()
-            .map(move |bin| Listing { bin, position, id })
+        bins.into_iter().map(move |bin| Listing { bin, spot })
     });
     let mut bins: FxHashMap<_, Vec<Listing>> = FxHashMap::default();
     for listing in comm.deliver(listings.map(addressed))? {
         bins.entry(listing.bin).or_default().push(listing);
     }
 
-    let questions: Vec<_> = (from.nodes.iter())
-        .map(|&node| {
-            let position =
-                [0, 1, 2].map(|axis| mesh.coordinates()[node as usize][axis] + shift[axis]);
-            let (bin, id) = (bin(position, [0.0; 3]), mesh.node_ids()[node as usize]);
-            Listing { bin, position, id }
+    let questions: Vec<_> = (from.spots.iter())
+        .map(|&spot| {
+            let position = [0, 1, 2].map(|axis| spot.position[axis] + shift[axis]);
+            let (bin, spot) = (bin(position, [0.0; 3]), Spot { position, ..spot });
+            Listing { bin, spot }
         })
         .collect();
     let answers = comm.ask(questions.iter().copied().map(addressed), |question| {
         let near = bins.get(&question.bin).into_iter().flatten();
         let mut near: Vec<_> = near
-            .map(|listing| (distance(listing.position, question.position), listing.id))
+            .map(|Listing { spot, .. }| (distance(spot.position, question.spot.position), spot.tag))
             .filter(|&(distance, _)| distance <= tolerance)
             .collect();
         near.sort_by(|a, b| a.0.total_cmp(&b.0));
         match near[..] {
             [] => NOBODY,
             [(best, _), (next, _), ..] if next <= 2.0 * best + 1e-6 * tolerance => SEVERAL,
-            [(_, id), ..] => id,
+            [(_, tag), ..] => tag,
         }
     })?;
-    let pairs = || questions.iter().zip(answers.iter().copied());
+    let pairs = || {
+        questions
+            .iter()
+            .map(|question| question.spot)
+            .zip(answers.iter().copied())
+    };
     let lonely = pairs()
         .filter(|&(_, answer)| answer >= SEVERAL)
-        .min_by_key(|(question, _)| question.id);
-    let fault = lonely.map(
-        |(
-            &Listing {
-                position, id: node, ..
-            },
-            answer,
-        )| {
-            let (groups, are_several) = ([from.name, to.name].map(Into::into), answer == SEVERAL);
-            (
-                node,
-                ModelError::NoPartner {
-                    groups,
-                    node,
-                    position,
-                    are_several,
-                }
-                .into(),
-            )
-        },
-    );
-    crate::fem::agree_by_id(comm, fault)?;
-    Ok(pairs()
-        .map(|(question, answer)| [question.id, answer])
-        .collect())
+        .min_by_key(|(spot, _)| spot.id);
+    let fault = lonely.map(|(spot, answer)| {
+        let error = ModelError::NoPartner {
+            groups: [from.name, to.name].map(Into::into),
+            node: spot.id,
+            position: spot.position,
+            are_several: answer == SEVERAL,
+        };
+        (spot.id, error.into())
+    });
+    super::agree_by_id(comm, fault)?;
+    Ok(pairs().map(|(spot, answer)| [spot.tag, answer]).collect())
 }
 
-fn distance(a: [f64; 3], b: [f64; 3]) -> f64 {
+pub(super) fn distance(a: [f64; 3], b: [f64; 3]) -> f64 {
     (0..3)
         .map(|axis| (a[axis] - b[axis]).powi(2))
         .sum::<f64>()

@@ -1,0 +1,109 @@
+//! A bond between two faces, which a [`CohesiveLaw`] breaks.
+
+use super::{CohesiveLaw, Opening, Solid};
+use crate::Result;
+use crate::expr::{Scalar, Tensor, Vector};
+use crate::fem::{Expression, Model, Point, Region};
+
+/// A point that has just softened is on its law's curve, to rounding. This margin makes it begin the
+/// next step unloading, whatever the rounding.
+const SOFTENING_MARGIN: f64 = 1e-13;
+
+/// The results of a bond that [`Solid::add_cohesion`] added. All are per unit of undeformed area.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Cohesion<const D: usize> {
+    /// What the second face exerts on the first.
+    pub traction: Expression<Vector<D>>,
+    /// 0 where the bond is intact, and 1 where it is broken.
+    pub damage: Expression<Scalar>,
+    /// The energy that unloading would give back. [`State::energy`](crate::fem::State::energy) leaves
+    /// it out.
+    pub stored: Expression<Scalar>,
+    /// The energy that has been lost.
+    pub dissipated: Expression<Scalar>,
+}
+
+/// The displacement of the second face from the first, in parts.
+struct Separation<const D: usize> {
+    opening: Opening,
+    /// What damage weakens, and the overlap of the faces, which it does not.
+    open: Vector<D>,
+    overlap: Vector<D>,
+}
+
+impl<const D: usize> Solid<D> {
+    /// Bonds two groups of facets that coincide, such as the sides of a cut. Files get the `damage`
+    /// and the `opening` at the first group's nodes.
+    ///
+    /// The law is integrated at the nodes, or at Gauss points in an axisymmetric model. Its Jacobian is
+    /// unsymmetric.
+    pub fn add_cohesion<L: CohesiveLaw>(
+        &self,
+        model: &mut Model<D>,
+        [first, second]: [&str; 2],
+        law: impl Fn(&Point<'_, D>) -> L,
+    ) -> Result<Cohesion<D>> {
+        let between = Region::between(first, second);
+        let region = &if model.is_axisymmetric() {
+            between
+        } else {
+            between.at_nodes()
+        };
+        let mut checked = Ok(());
+        model.expression(region, |p| {
+            checked = law(p).check();
+            self.separation(p).open
+        })?;
+        checked?;
+
+        let integrity = model.history("integrity", region, |_| Scalar::from(1.0))?;
+        let dissipated = model.history("dissipated energy", region, |_| Scalar::from(0.0))?;
+        let weakened = |p: &Point<'_, D>| {
+            let (before, now) = (
+                p.previous(integrity),
+                law(p).integrity(self.separation(p).opening),
+            );
+            now.less_than((1.0 - SOFTENING_MARGIN) * before)
+                .select(now, before)
+        };
+        let traction = |p: &Point<'_, D>| {
+            let Separation { open, overlap, .. } = self.separation(p);
+            law(p).stiffness() * (weakened(p) * open + overlap)
+        };
+        model.update(integrity, weakened)?;
+        model.update(dissipated, |p| {
+            let lost_at = |integrity| law(p).dissipation(integrity, self.separation(p).opening);
+            p.previous(dissipated) + (lost_at(weakened(p)) - lost_at(p.previous(integrity)))
+        })?;
+        model.flux(region, |p| (p.jump(self.displacement), traction(p)))?;
+        let damage = |p: &Point<'_, D>| 1.0 - p.updated(integrity);
+        model.output_at_nodes("damage", region, damage)?;
+        model.output_at_nodes("opening", region, |p| p.jump(self.displacement))?;
+        Ok(Cohesion {
+            traction: model.expression(region, traction)?,
+            damage: model.expression(region, damage)?,
+            stored: model
+                .expression(region, |p| 0.5 * traction(p).dot(p.jump(self.displacement)))?,
+            dissipated: model.expression(region, |p| p.updated(dissipated))?,
+        })
+    }
+
+    /// Against the deformed surface midway between the faces.
+    fn separation(&self, p: &Point<'_, D>) -> Separation<D> {
+        let (u, jump) = (self.displacement, p.jump(self.displacement));
+        let middle = Tensor::identity() + p.tangential_grad(u) + 0.5 * p.tangential_grad_jump(u);
+        let area = middle.cofactor() * p.normal();
+        let normal = area / area.norm();
+        let gap = jump.dot(normal);
+        let pressed = gap.less_than(0.0).select(gap, 0.0);
+        Separation {
+            opening: Opening {
+                normal: gap - pressed,
+                sliding: (jump - gap * normal).norm(),
+            },
+            open: jump - pressed * normal,
+            overlap: pressed * normal,
+        }
+    }
+}
