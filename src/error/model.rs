@@ -136,6 +136,19 @@ pub enum ModelError {
         /// Whether there are several nodes there, as on a crack.
         are_several: bool,
     },
+    /// Bodies that may touch start deep inside each other.
+    #[error(
+        "\"{}\" starts {depth:.3e} deep inside the body of \"{}\" at node {node}, which is more than its facets are long",
+        groups[0], groups[1]
+    )]
+    Buried {
+        /// The two surfaces.
+        groups: [String; 2],
+        /// The lowest node of such a facet.
+        node: u64,
+        /// How deep the facet's centre is.
+        depth: f64,
+    },
     /// A value was asked for outside the mesh, or outside the region of a field or an expression.
     #[error("no cell of the region holds the point {0:?}")]
     NoCellAt(Vec<f64>),

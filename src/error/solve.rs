@@ -78,6 +78,11 @@ pub enum SolveError {
         "the solve did not converge: the forces vanish as fast as the residual, so there may be no equilibrium"
     )]
     VanishingForces,
+    /// Contact pairs or multipliers kept changing from one solve of a step to the next.
+    #[error(
+        "the solve did not converge: the contact or its multipliers did not settle; a larger penalty or gap tolerance may help"
+    )]
+    Unsettled,
     /// A resumed program does not make the calls of the run that it resumes.
     #[error(
         "call {call} of `solve`, `ramp` or `follow`, or a parameter set before it, is not that of the saved run; to take another path from a saved state, use `restore` and not `resume`"

@@ -1,6 +1,7 @@
 //! A model made ready to evaluate: numbered, planned and compiled.
 
 use super::constraints::Constraints;
+use super::contact::{Contacts, Member, Wiring};
 use super::evaluate::Step;
 use super::history::{Memory, Store};
 use super::interface::Interfaces;
@@ -30,6 +31,9 @@ pub struct Assembler {
     pub(super) history: Memory,
     pub(super) outputs: Vec<Output>,
     pub(super) map: ElementMap,
+    /// What each of the map's sets is of.
+    pub(super) members: Vec<Member>,
+    pub(super) contacts: Contacts,
     pub(super) constraints: Constraints,
     pub(super) parameters: Vec<f64>,
     /// Of each constrained unknown, for these parameters.
@@ -57,10 +61,13 @@ impl Assembler {
         let (context, terms, history) =
             comm.agree(compile(model, &whole, interfaces, host == comm.rank()))?;
 
-        let sets = terms
-            .iter()
-            .map(|term| context.elements(&term.piece, &term.fields));
-        let sets = sets.collect::<Result<Vec<_>>>()?;
+        let mut contacts = Contacts::new(&context, [whole, free])?;
+        let Wiring {
+            layouts: [whole, free],
+            sets,
+            members,
+        } = contacts.wire(&context, &terms)?;
+        contacts.integrate(&context, &[]);
         let plan = AnyPlan::new(plan, &free, Some(&Pattern::from_elements(&sets)))?;
         let mut outputs = model.outputs.clone();
         outputs.sort_by_cached_key(|output| {
@@ -75,6 +82,8 @@ impl Assembler {
             context,
             whole: ExchangePlan::new(&whole, None)?,
             map: ElementMap::new(&plan, &sets)?,
+            members,
+            contacts,
             plan,
             terms,
             is_symmetric: model.laws.iter().all(|law| matches!(law, Law::Energy(_)))
@@ -138,9 +147,7 @@ impl Assembler {
     /// history as it was last [committed](Self::commit). Collective.
     pub fn at(&mut self, x: &[f64]) -> Result<State<'_>> {
         self.refresh_offsets()?;
-        self.plan.scatter_forward(x, &mut self.unknowns)?;
-        self.constraints
-            .shift(&self.offsets, 1.0, &mut self.unknowns);
+        self.load(x, None)?;
         Ok(State::new(self, Step::Trial))
     }
 
@@ -188,33 +195,26 @@ impl Assembler {
     pub(super) fn refresh_offsets(&mut self) -> Result<()> {
         if !self.are_offsets_current {
             self.offsets = self.constraints.offsets(&self.context, &self.parameters)?;
-            if !self.context.interfaces.is_empty() {
-                let mut local = vec![0.0; self.unknowns.len()];
-                self.constraints.shift(&self.offsets, 1.0, &mut local);
-                self.refresh_copies(&mut local)?;
-                let constrained = self.constraints.unknowns.iter();
-                self.offsets = constrained
-                    .map(|&unknown| local[unknown as usize])
-                    .collect();
-            }
             self.are_offsets_current = true;
         }
         Ok(())
     }
 
-    /// Gives the copies that interfaces hold the values of their nodes. Collective.
-    pub(super) fn refresh_copies(&self, local: &mut [f64]) -> Result<()> {
-        if self.context.interfaces.is_empty() {
-            return Ok(());
+    /// Sets the local unknowns, with these offsets or the current ones. Collective.
+    pub(super) fn load(&mut self, free: &[f64], offsets: Option<&[f64]>) -> Result<()> {
+        let scattered = self.plan.scatter_forward(free, &mut self.unknowns);
+        self.constraints
+            .shift(offsets.unwrap_or(&self.offsets), 1.0, &mut self.unknowns);
+        // Copies for interfaces and contacts have no offsets of their own.
+        if self.whole.layout().fields().len() > self.context.layouts.len() {
+            super::refresh_copies(&self.whole, &mut self.unknowns)?;
         }
-        let mut owned = vec![0.0; self.whole.owned_len()];
-        self.whole.take_owned(local, &mut owned)?;
-        self.whole.scatter_forward(&owned, local)
+        scattered
     }
 }
 
 /// Every field at every node. Collective.
-fn whole_layout<const D: usize>(model: &Model<D>) -> Result<Layout> {
+pub(super) fn whole_layout<const D: usize>(model: &Model<D>) -> Result<Layout> {
     let mesh = model.mesh();
     // The lowest rank that holds a node may do so only for a ghost cell.
     let is_owned: Vec<_> = (0..mesh.node_ids().len())
@@ -230,7 +230,7 @@ fn whole_layout<const D: usize>(model: &Model<D>) -> Result<Layout> {
     builder.build()
 }
 
-fn compile<const D: usize>(
+pub(super) fn compile<const D: usize>(
     model: &Model<D>,
     whole: &Layout,
     interfaces: Interfaces,
@@ -241,6 +241,7 @@ fn compile<const D: usize>(
         names: names.clone(),
         layouts: whole.fields()[..names.fields.len()].into(),
         interfaces,
+        contacts: Contacts::places(model),
         stores: Store::all(names, &model.history_rules, hosts_globals, &mut history_len)?,
         hosts_globals,
     };

@@ -5,7 +5,7 @@
 //! like any other, each of which depends only on those before it.
 
 use super::formula::Formula;
-use super::kernel::Program;
+use super::kernel::{Pass, Program};
 use super::model::Law;
 use crate::Result;
 use crate::expr::{Function, Scalar, directional, gradient, hessian};
@@ -35,6 +35,15 @@ struct Balance {
 }
 
 impl Programs {
+    /// That of the residual, or with a second source vector of the product.
+    pub fn vector(&self, pass: &Pass<'_>) -> &Program {
+        if pass.sources.len() > 1 {
+            &self.product
+        } else {
+            &self.residual
+        }
+    }
+
     pub fn new(law: &Law) -> Result<Self> {
         let formula = law.formula();
         let own_means = formula.mean_inputs();

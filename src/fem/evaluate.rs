@@ -3,6 +3,7 @@
 use super::Assembler;
 use super::history::Memory;
 use super::kernel::Pass;
+use super::sets::Sets;
 use super::term::{Code, Term, Worker};
 use crate::comm::Op;
 use crate::plan::{ElementMap, Plan};
@@ -17,7 +18,7 @@ pub(super) enum Step {
 
 /// The rest of an assembler during a pass.
 pub(super) struct Tools<'a> {
-    pub terms: &'a [Term],
+    pub sets: Sets<'a>,
     pub history: &'a Memory,
     pub workers: &'a mut [Worker],
     map: &'a mut ElementMap,
@@ -27,21 +28,11 @@ pub(super) struct Tools<'a> {
 impl Assembler {
     /// Collective.
     pub(super) fn energy(&mut self, step: Step) -> Result<f64> {
-        let own = self.with_pass(
-            step,
-            1,
-            |pass,
-             Tools {
-                 terms,
-                 map,
-                 workers,
-                 ..
-             }| {
-                map.sum(workers, |worker, batch| {
-                    terms[batch.set()].energy(worker, pass, batch.elements())
-                })
-            },
-        );
+        let own = self.with_pass(step, 1, |pass, tools| {
+            (tools.map).sum(tools.workers, |worker, batch| {
+                tools.sets.energy(worker, pass, batch)
+            })
+        });
         let own = self.share_panic(own)?;
         let energy = self.plan.comm().all_reduce_value(own, Op::Sum)?;
         if !energy.is_finite() {
@@ -68,21 +59,13 @@ impl Assembler {
 
     /// Collective.
     pub(super) fn hessian(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
-        let outcome = self.with_pass(
-            step,
-            1,
-            |pass,
-             Tools {
-                 terms,
-                 map,
-                 workers,
-                 ..
-             }| {
-                map.assemble_matrix(values, workers, |worker, batch, sink| {
-                    terms[batch.set()].matrix(worker, pass, batch.elements(), sink)
+        let outcome = self.with_pass(step, 1, |pass, tools| {
+            tools
+                .map
+                .assemble_matrix(values, tools.workers, |worker, batch, sink| {
+                    tools.sets.matrix(worker, pass, batch, sink)
                 })
-            },
-        );
+        });
         self.share_panic(outcome)
     }
 
@@ -92,31 +75,22 @@ impl Assembler {
         source_count: usize,
         owned: &mut [f64],
     ) -> Result<()> {
-        let outcome = self.with_pass(
-            step,
-            source_count,
-            |pass,
-             Tools {
-                 terms,
-                 map,
-                 workers,
-                 forces,
-                 ..
-             }| {
-                map.assemble_vector(forces, owned, workers, |worker, batch, sink| {
-                    terms[batch.set()].vector(worker, pass, batch.elements(), sink)
+        let outcome = self.with_pass(step, source_count, |pass, tools| {
+            tools
+                .map
+                .assemble_vector(tools.forces, owned, tools.workers, |worker, batch, sink| {
+                    tools.sets.vector(worker, pass, batch, sink)
                 })
-            },
-        );
+        });
         self.share_panic(outcome)
     }
 
     /// The lowest input id among this rank's cells whose energy or flux is not finite.
     pub(super) fn lowest_bad_cell(&mut self, step: Step) -> Option<u64> {
-        self.with_pass(step, 1, |pass, Tools { terms, workers, .. }| {
+        self.with_pass(step, 1, |pass, Tools { sets, workers, .. }| {
             let search =
                 |term: &Term| Error::catch(0, || Ok(term.lowest_bad_cell(&mut workers[0], pass)));
-            terms
+            sets.terms
                 .iter()
                 .map(search)
                 .filter_map(Result::unwrap_or_default)
@@ -135,15 +109,22 @@ impl Assembler {
             .resize_with(rayon::current_num_threads(), Default::default);
         self.epoch += 1;
         let [previous, updated] = self.history.around(step);
+        let sources = &[&self.unknowns[..], &self.direction[..]][..source_count];
+        self.contacts.load(step, sources);
         let pass = Pass {
             epoch: self.epoch,
             parameters: &self.parameters,
-            sources: &[&self.unknowns[..], &self.direction[..]][..source_count],
+            sources,
+            paired: &self.contacts.paired,
             previous,
             updated,
         };
         let tools = Tools {
-            terms: &self.terms,
+            sets: Sets {
+                terms: &self.terms,
+                members: &self.members,
+                pairings: &self.contacts.pairings,
+            },
             history: &self.history,
             workers: &mut self.workers,
             map: &mut self.map,

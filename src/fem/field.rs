@@ -38,7 +38,7 @@ pub struct History<Q>(pub(super) Handle, pub(super) PhantomData<Q>);
 pub struct PerCell<Q>(pub(super) Handle, pub(super) PhantomData<Q>);
 
 /// A place in one of a model's lists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Handle {
     pub model: u64,
     pub index: usize,

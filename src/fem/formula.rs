@@ -13,11 +13,13 @@ use crate::expr::Function;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     /// For each component, its value and then its gradient. On an interface, the same for the second
-    /// side follow.
+    /// side follow, and on a contact the jump takes the place of the value.
     Field(usize),
     /// Row by row, of which the upper triangle is used.
     Projector,
     Normal,
+    /// A part of a contact point's row.
+    Paired(usize),
     CellArray(usize),
     Previous(usize),
     Updated(usize),

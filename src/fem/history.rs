@@ -94,13 +94,18 @@ impl Filler {
     }
 
     fn fill(&self, worker: &mut Worker, pass: Pass<'_>, history: &mut [f64]) {
+        self.each(worker, pass, |store, cell, points| {
+            let kept = history[store.row(cell)].chunks_exact_mut(self.width);
+            for (kept, point) in kept.zip(points.chunks_exact(self.width + 1)) {
+                kept.copy_from_slice(&point[..self.width]);
+            }
+        });
+    }
+
+    /// Calls `take` with each element, and the outputs and the weight at each of its points.
+    fn each(&self, worker: &mut Worker, pass: Pass<'_>, mut take: impl FnMut(&Store, u32, &[f64])) {
         for (store, cells) in &self.parts {
-            let mut take = |cell, points: &[f64]| {
-                let kept = history[store.row(cell)].chunks_exact_mut(self.width);
-                for (kept, point) in kept.zip(points.chunks_exact(self.width + 1)) {
-                    kept.copy_from_slice(&point[..self.width]);
-                }
-            };
+            let mut take = |cell, points: &[f64]| take(store, cell, points);
             worker.run(
                 cells,
                 &self.program,
@@ -116,27 +121,35 @@ impl Filler {
 #[derive(Debug)]
 pub(super) struct Memory {
     updates: Vec<Filler>,
+    /// For each multiplier, the measure of how far it is from settled.
+    excesses: Vec<Filler>,
     /// At the start and the end of the last accepted step.
     older: Vec<f64>,
     committed: Vec<f64>,
+    /// What the step that is being tried starts from, once it has changed multipliers.
+    augmented: Option<Vec<f64>>,
     /// At the end of the step that is being tried, once that has been asked for.
     trial: Vec<f64>,
 }
 
 impl Memory {
     pub fn new(rules: &[HistoryRules], context: &Context, len: usize) -> Result<Self> {
-        let (mut committed, mut updates) = (vec![0.0; len], Vec::new());
+        let (mut committed, mut updates, mut excesses) = (vec![0.0; len], Vec::new(), Vec::new());
         let pass = Pass {
             epoch: 0,
             parameters: &vec![0.0; context.names.parameters.len()],
             sources: &[],
             previous: &[],
             updated: &[],
+            paired: &[],
         };
         for (history, (rules, info)) in rules.iter().zip(&context.names.histories).enumerate() {
             let update = rules.update.as_ref().ok_or_else(|| {
                 ModelError::invalid(format!("history \"{}\" has no update", info.name))
             })?;
+            if let Some(excess) = &rules.excess {
+                excesses.push(Filler::new(excess, history, context)?);
+            }
             updates.push(Filler::new(update, history, context)?);
             Filler::new(&rules.initial, history, context)?.fill(
                 &mut Worker::default(),
@@ -146,6 +159,8 @@ impl Memory {
         }
         Ok(Self {
             updates,
+            excesses,
+            augmented: None,
             older: committed.clone(),
             trial: Vec::new(),
             committed,
@@ -155,7 +170,10 @@ impl Memory {
     /// The history at a step's start and end.
     pub fn around(&self, step: Step) -> [&[f64]; 2] {
         match step {
-            Step::Trial => [&self.committed, &self.trial],
+            Step::Trial => [
+                self.augmented.as_ref().unwrap_or(&self.committed),
+                &self.trial,
+            ],
             Step::Accepted => [&self.older, &self.committed],
         }
     }
@@ -163,7 +181,7 @@ impl Memory {
     /// Replaces the history around the last accepted step.
     #[cfg(feature = "petsc")]
     pub fn restore(&mut self, [older, committed]: [Vec<f64>; 2]) {
-        (self.older, self.committed) = (older, committed);
+        (self.older, self.committed, self.augmented) = (older, committed, None);
     }
 }
 
@@ -171,7 +189,7 @@ impl Assembler {
     /// Ends a step at the free unknowns `x`: all history takes its updated value, from which the next
     /// step starts. On failure, as when a value is not finite, none does. Collective.
     ///
-    /// Nothing else changes history, so a step is rejected by not committing it. Take the step's
+    /// Nothing else changes history for good, so a step is rejected by not committing it. Take the step's
     /// results from the state that is returned: [`at`](Self::at) now gives trials of the next.
     pub fn commit(&mut self, x: &[f64]) -> Result<State<'_>> {
         let loaded = self.at(x).map(drop);
@@ -181,11 +199,53 @@ impl Assembler {
             older,
             committed,
             trial,
+            augmented,
             ..
         } = &mut self.history;
-        std::mem::swap(older, committed);
+        std::mem::swap(older, augmented.take().as_mut().unwrap_or(committed));
         std::mem::swap(committed, trial);
+        self.contacts.commit(&self.unknowns);
         Ok(State::new(self, Step::Accepted))
+    }
+
+    /// Renews the [multipliers](super::Model::augment) at the free unknowns `x`, unless they have settled.
+    /// Returns whether it did, in which case the step must be solved again. Collective.
+    pub fn augment(&mut self, x: &[f64]) -> Result<bool> {
+        if self.history.excesses.is_empty() {
+            return Ok(false);
+        }
+        let loaded = self.at(x).map(drop);
+        self.plan.comm().agree(loaded)?;
+        let mut is_unsettled = false;
+        self.with_pass(Step::Trial, 1, |pass, tools| {
+            for excess in &tools.history.excesses {
+                excess.each(&mut tools.workers[0], pass, |_, _, points| {
+                    is_unsettled |= points.iter().step_by(2).any(|&excess| excess > 1.0);
+                });
+            }
+        });
+        if !self.plan.comm().any(is_unsettled)? {
+            return Ok(false);
+        }
+        self.update_trial_history()?;
+        let Memory {
+            excesses,
+            augmented,
+            committed,
+            trial,
+            ..
+        } = &mut self.history;
+        let augmented = augmented.get_or_insert_with(|| committed.clone());
+        for (store, _) in excesses.iter().flat_map(|excess| &excess.parts) {
+            let all = store.start..store.row(store.piece.len() as u32).start;
+            augmented[all.clone()].copy_from_slice(&trial[all]);
+        }
+        Ok(true)
+    }
+
+    /// Takes the multipliers back to their committed values, as a step that is given up must.
+    pub fn reject(&mut self) {
+        self.history.augmented = None;
     }
 
     /// Every history's stores, and every kernel's.
@@ -213,7 +273,7 @@ impl Assembler {
                 for update in &tools.history.updates {
                     update.fill(worker, pass, &mut trial);
                 }
-                for Term { piece, code, .. } in tools.terms {
+                for Term { piece, code, .. } in tools.sets.terms {
                     let Code::Plain(code) = code else { continue };
                     for cell in piece.all().into_iter().filter(|_| code.store.row_len > 0) {
                         let updated = code.compute(Request::Update, cell, &pass, &mut worker.plain);

@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 use super::Model;
+use super::facet::Facet;
 use super::matching::{self, Side, Spot};
 use super::piece::Piece;
 use super::region::Place;
 use crate::Result;
 use crate::error::ModelError;
-use crate::mesh::{CellType, Mesh};
+use crate::mesh::Mesh;
 use crate::plan::{FieldLayout, Layout};
-
-const MOST_NODES: usize = CellType::Quad9.node_count();
 
 /// All interfaces of a model on this rank, which has the facets of their first sides.
 #[derive(Debug)]
@@ -25,34 +23,16 @@ pub(super) struct Interfaces {
     pub copies: Vec<FieldLayout>,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Facet {
-    node_count: u64,
-    ids: [u64; MOST_NODES],
-    positions: [[f64; 3]; MOST_NODES],
-}
-
 impl Interfaces {
     /// Also returns the layout with the copies at its end. Collective.
     pub fn new<const D: usize>(model: &Model<D>, mut layout: Layout) -> Result<(Self, Layout)> {
         let names = &model.names;
-        let of_laws = model.laws.iter().map(|law| &law.formula().region);
-        let of_outputs = model.outputs.iter().map(|output| &output.formula.region);
-        let regions = of_laws
-            .chain(of_outputs)
-            .chain(names.histories.iter().map(|info| &info.region));
-        let mut sides: Vec<_> = regions
-            .filter_map(|region| match &region.place {
-                Place::Between(sides) => Some(sides),
-                _ => None,
-            })
-            .collect();
-        sides.sort();
-        sides.dedup();
-
+        let places = model.places();
         let (mut ids, mut copy_of, mut facing) = (Vec::new(), FxHashMap::default(), Vec::new());
-        for sides in sides {
+        for place in places {
+            let Place::Between(sides) = &place else {
+                continue;
+            };
             let mut copy = |id: u64| {
                 *copy_of.entry(id).or_insert_with(|| {
                     ids.push(id);
@@ -61,7 +41,8 @@ impl Interfaces {
             };
             let blocks = facing_ids(&names.mesh, sides)?.into_iter();
             let blocks = blocks.map(|ids| ids.into_iter().map(&mut copy).collect());
-            facing.push((Place::Between(sides.clone()), blocks.collect()));
+            let blocks = blocks.collect();
+            facing.push((place, blocks));
         }
         let mut copies = layout.fields().to_vec();
         for (copies, info) in copies.iter_mut().zip(&names.fields) {
@@ -70,10 +51,6 @@ impl Interfaces {
             }
         }
         Ok((Self { facing, copies }, layout))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.facing.is_empty()
     }
 
     /// The copies that face a piece's nodes, if it is of an interface.
@@ -94,14 +71,13 @@ impl Interfaces {
 /// For each block of the first side, the id of the node that faces each of its facets' nodes.
 /// Collective.
 fn facing_ids(mesh: &Mesh, names: &[String; 2]) -> Result<Vec<Vec<u64>>> {
-    let (comm, [first, second]) = (
-        mesh.comm(),
-        [facets(mesh, &names[0])?, facets(mesh, &names[1])?],
-    );
+    let facets =
+        |group| Facet::all_of(mesh, group).map(|all| Vec::from_iter(all.map(|(facet, _)| facet)));
+    let (comm, first, second) = (mesh.comm(), facets(&names[0])?, facets(&names[1])?);
     let side = |at: usize, facets: &[Facet]| Side {
         name: &names[at],
         spots: (facets.iter().zip((comm.rank() as u64) << 32..))
-            .map(|(facet, tag)| facet.spot(tag))
+            .map(|(facet, tag)| spot(facet, tag))
             .collect(),
     };
     let tags = matching::coincident(mesh, &side(0, &first), &side(1, &second))?;
@@ -112,12 +88,16 @@ fn facing_ids(mesh: &Mesh, names: &[String; 2]) -> Result<Vec<Vec<u64>>> {
 
     let (mut ids, mut fault) = (Vec::new(), None);
     for (facet, partner) in first.iter().zip(&partners) {
-        let nearest = facet.nodes().map(|(_, position)| partner.nearest(position));
         let start = ids.len();
-        ids.extend(nearest);
+        ids.extend(
+            facet
+                .positions()
+                .iter()
+                .map(|&position| nearest(partner, position)),
+        );
         let is_whole = partner.nodes().all(|(id, _)| ids[start..].contains(&id));
-        if !(is_whole && facet.node_count == partner.node_count) {
-            fault = Some(fault.unwrap_or(u64::MAX).min(facet.spot(0).id));
+        if !(is_whole && facet.ids().len() == partner.ids().len()) {
+            fault = Some(fault.unwrap_or(u64::MAX).min(facet.lowest_id()));
         }
     }
     let mismatch = |node| {
@@ -135,49 +115,22 @@ fn facing_ids(mesh: &Mesh, names: &[String; 2]) -> Result<Vec<Vec<u64>>> {
         .collect())
 }
 
-/// This rank's, block after block.
-fn facets(mesh: &Mesh, group: &str) -> Result<Vec<Facet>> {
-    let all = mesh
-        .group(group)?
-        .blocks()
-        .iter()
-        .flat_map(|block| block.cells());
-    let facets = all.map(|nodes| {
-        let mut facet = Facet::zeroed();
-        facet.node_count = nodes.len() as u64;
-        for (at, &node) in nodes.iter().enumerate() {
-            facet.ids[at] = mesh.node_ids()[node as usize];
-            facet.positions[at] = mesh.coordinates()[node as usize];
-        }
-        facet
-    });
-    Ok(facets.collect())
+fn spot(facet: &Facet, tag: u64) -> Spot {
+    let mean = |axis: usize| {
+        facet.positions().iter().map(|x| x[axis]).sum::<f64>() / facet.ids().len() as f64
+    };
+    Spot {
+        position: [0, 1, 2].map(mean),
+        id: facet.lowest_id(),
+        tag,
+    }
 }
 
-impl Facet {
-    fn nodes(&self) -> impl Iterator<Item = (u64, [f64; 3])> {
-        self.ids
-            .into_iter()
-            .zip(self.positions)
-            .take(self.node_count as usize)
-    }
-
-    fn spot(&self, tag: u64) -> Spot {
-        let mean =
-            |axis: usize| self.nodes().map(|(_, x)| x[axis]).sum::<f64>() / self.node_count as f64;
-        Spot {
-            position: [0, 1, 2].map(mean),
-            id: self.nodes().map(|(id, _)| id).fold(u64::MAX, u64::min),
-            tag,
-        }
-    }
-
-    fn nearest(&self, target: [f64; 3]) -> u64 {
-        let distances = self
-            .nodes()
-            .map(|(id, position)| (matching::distance(position, target), id));
-        distances
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map_or(0, |(_, id)| id)
-    }
+fn nearest(facet: &Facet, target: [f64; 3]) -> u64 {
+    let distances = facet
+        .nodes()
+        .map(|(id, position)| (matching::distance(position, target), id));
+    distances
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(0, |(_, id)| id)
 }

@@ -26,10 +26,12 @@
 mod admission;
 mod assembler;
 mod constraints;
+mod contact;
 mod derivatives;
 #[cfg(feature = "petsc")]
 mod diagnosis;
 mod evaluate;
+mod facet;
 mod field;
 #[cfg(feature = "petsc")]
 mod forces;
@@ -49,9 +51,11 @@ mod quadrature;
 mod quantity;
 mod region;
 mod results;
+mod sets;
 mod state;
 #[cfg(feature = "petsc")]
 mod stepping;
+mod stiffness;
 mod support;
 #[cfg(feature = "petsc")]
 mod tables;
@@ -103,6 +107,13 @@ fn sum_over_ranks(plan: &ExchangePlan, local: &mut [f64]) -> Result<()> {
     let mut totals = vec![0.0; plan.owned_len()];
     plan.reverse_add(local, &mut totals)?;
     plan.scatter_forward(&totals, local)
+}
+
+/// Gives every copy of a local vector's entries its owner's value. Collective.
+fn refresh_copies(plan: &ExchangePlan, local: &mut [f64]) -> Result<()> {
+    let mut owned = vec![0.0; plan.owned_len()];
+    plan.take_owned(local, &mut owned)?;
+    plan.scatter_forward(&owned, local)
 }
 
 /// Mixes some words with SplitMix64. Checkpoints depend on it.

@@ -35,6 +35,20 @@ impl Piece {
                 nodes.into(),
             )]);
         }
+        if let Some(group) = place.group(mesh)?.filter(|_| place.is_contact()) {
+            let owned = group
+                .nodes()
+                .iter()
+                .copied()
+                .filter(|&node| (node as usize) < mesh.owned_node_count());
+            return Ok(vec![Self::whole(
+                mesh,
+                place,
+                0,
+                CellType::Point1,
+                owned.collect(),
+            )]);
+        }
         let of_cells = place.group(mesh)?.filter(|group| group.dim() == mesh.dim());
         let pieces = place
             .blocks(mesh)?
@@ -109,6 +123,10 @@ impl Piece {
         &self.connectivity[cell as usize * count..][..count]
     }
 
+    pub fn first_position(&self, cell: u32) -> [f64; 3] {
+        self.mesh.coordinates()[self.nodes(cell)[0] as usize]
+    }
+
     /// An element's position in its block.
     pub fn position(&self, cell: u32) -> usize {
         self.subset
@@ -124,8 +142,11 @@ impl Piece {
         earlier.sum::<usize>() + self.position(cell)
     }
 
-    /// The element's id in the input, or 0 for the global region.
+    /// The element's id in the input, or 0 for the global region. A contact's points go by their nodes.
     pub fn id(&self, cell: u32) -> u64 {
+        if self.place.is_contact() {
+            return self.mesh.node_ids()[self.nodes(cell)[0] as usize];
+        }
         let blocks = match self.is_of_cells() {
             true => self.mesh.blocks(),
             false => self.place.blocks(&self.mesh).unwrap_or_default(),

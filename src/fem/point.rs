@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 
 use super::formula::{Formula, Source};
+use super::kernel::Paired;
 use super::names::Names;
 use super::quantity::sealed::Quantity as Entries;
 use super::region::{Place, Quadrature};
@@ -34,6 +35,12 @@ impl<const D: usize> Point<'_, D> {
         region: Region,
         formula: impl FnOnce(&Point<'_, D>) -> Vec<Scalar>,
     ) -> Result<Formula> {
+        if let Place::Facing(displacement, _) = region.place {
+            names.index(displacement, names.fields.len())?;
+            if names.mesh.dim() != D {
+                return Err(ModelError::invalid(format!("{region} needs {D}-D cells")));
+            }
+        }
         let point = Point {
             names,
             place: &region.place,
@@ -46,7 +53,7 @@ impl<const D: usize> Point<'_, D> {
         };
         let function = Function::trace(|| [formula(&point), point.integrands.take()].concat());
         point.require(
-            !(point.reads_cell.get() && region.place.is_interface()),
+            !(point.reads_cell.get() && (region.place.is_interface() || region.place.is_contact())),
             "what belongs to a cell",
         );
         let input_count = point.input_count();
@@ -95,13 +102,23 @@ impl<const D: usize> Point<'_, D> {
 
     /// The unit normal of a facet or a shell before any deformation. On the boundary it points
     /// outwards, and elsewhere it follows the winding of the nodes.
+    ///
+    /// Where surfaces are [facing](Region::facing) it is the first one's deformed normal, or zero if the
+    /// second is not near.
     pub fn normal(&self) -> Vector<D> {
+        if self.place.is_contact() {
+            return self.read(Source::Paired(Paired::NORMAL));
+        }
         self.require(self.dim > 0 && self.dim + 1 == D, "a normal");
         self.read(Source::Normal)
     }
 
     /// A field's value.
     pub fn value<F: Field>(&self, field: F) -> F::Value {
+        self.require(
+            !self.place.is_contact(),
+            "a field's value, unlike the displacement's jump,",
+        );
         let (first, _) = self.field_inputs(field);
         Entries::from_entries(|component| Scalar::input(first + component * (1 + D)))
     }
@@ -123,7 +140,16 @@ impl<const D: usize> Point<'_, D> {
     }
 
     /// On an [interface](Region::between), a field's value on the second side less that on the first.
+    /// Surfaces that are [facing](Region::facing) have that of their displacement.
     pub fn jump<F: Field>(&self, field: F) -> F::Value {
+        if let Place::Facing(displacement, _) = self.place {
+            self.require(
+                field.first().field == *displacement,
+                "the jump of another field",
+            );
+            let first = self.field_inputs(field).0;
+            return Entries::from_entries(|component| Scalar::input(first + component * (1 + D)));
+        }
         let (first, across) = (self.field_inputs(field).0, self.side_distance(field));
         Entries::from_entries(|component| {
             let input = first + component * (1 + D);
@@ -137,6 +163,20 @@ impl<const D: usize> Point<'_, D> {
         self.along_region(field, |input| {
             Scalar::input(input + across) - Scalar::input(input)
         })
+    }
+
+    /// Where surfaces are [facing](Region::facing), the jump that the points which now face each other
+    /// had at the start of the step.
+    pub fn previous_jump(&self) -> Vector<D> {
+        self.require(self.place.is_contact(), "a previous jump");
+        self.read(Source::Paired(Paired::PREVIOUS_JUMP))
+    }
+
+    /// There too, the way from the first surface's point to the second's before any deformation. Adding
+    /// the [jump](Self::jump) gives the way now.
+    pub fn separation_at_rest(&self) -> Vector<D> {
+        self.require(self.place.is_contact(), "a separation");
+        self.read(Source::Paired(Paired::SEPARATION))
     }
 
     /// A displacement's gradient in three dimensions. It is padded with zeros, which is plane
@@ -193,6 +233,7 @@ impl<const D: usize> Point<'_, D> {
     ///
     /// The quantity must be finite even in cells where a branch leaves its mean unused.
     pub fn cell_mean(&self, quantity: Scalar) -> Scalar {
+        self.require(!self.place.is_contact(), "a mean");
         self.integrands.borrow_mut().push(quantity);
         Scalar::input(self.add_inputs(Source::Mean, 1))
     }

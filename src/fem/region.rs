@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::VectorField;
+use super::field::Handle;
 use crate::Result;
 use crate::error::ModelError;
 use crate::mesh::{CellBlock, Group, Mesh};
@@ -15,13 +17,15 @@ pub struct Region {
     pub(super) quadrature: Option<Quadrature>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Place {
     All,
     Global,
     Group(String),
     /// An interface, which has the facets of its first side.
     Between([String; 2]),
+    /// The nodes of a surface that a displacement may bring up against another.
+    Facing(Handle, [String; 2]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +63,19 @@ impl Region {
     /// the second. The second may have further facets.
     pub fn between(first: &str, second: &str) -> Self {
         Self::at(Place::Between([first, second].map(Into::into)))
+    }
+
+    /// Where one group of linear facets lies opposite another, as a displacement moves them.
+    ///
+    /// Its points are the nodes of the first, each with its share of the undeformed area that is
+    /// opposite the second. Formulas see the displacement's [jump](super::Point::jump) to the second,
+    /// as a mean over that share, and the deformed [normal](super::Point::normal). Shares and normals
+    /// are frozen between calls of [`Assembler::pair_at`](super::Assembler::pair_at).
+    pub fn facing<const D: usize>(displacement: VectorField<D>, first: &str, second: &str) -> Self {
+        Self::at(Place::Facing(
+            displacement.0.field,
+            [first, second].map(Into::into),
+        ))
     }
 
     /// With a Gauss rule that is exact for polynomials of this degree, which is at most 15.
@@ -107,6 +124,9 @@ impl fmt::Display for Place {
             Self::All => f.write_str("the whole mesh"),
             Self::Global => f.write_str("the global region"),
             Self::Group(name) => write!(f, "\"{name}\""),
+            Self::Facing(_, [first, second]) => {
+                write!(f, "the contact of \"{first}\" with \"{second}\"")
+            }
             Self::Between([first, second]) => {
                 write!(f, "the interface between \"{first}\" and \"{second}\"")
             }
@@ -117,9 +137,15 @@ impl fmt::Display for Place {
 impl Place {
     pub fn group<'a>(&self, mesh: &'a Mesh) -> Result<Option<&'a Group>> {
         match self {
-            Self::Group(name) | Self::Between([name, _]) => mesh.group(name).map(Some),
+            Self::Group(name) | Self::Between([name, _]) | Self::Facing(_, [name, _]) => {
+                mesh.group(name).map(Some)
+            }
             _ => Ok(None),
         }
+    }
+
+    pub fn is_contact(&self) -> bool {
+        matches!(self, Self::Facing(..))
     }
 
     pub fn is_interface(&self) -> bool {
@@ -136,7 +162,7 @@ impl Place {
 
     /// Fails unless it exists, and has all its members.
     pub fn checked_dim(&self, mesh: &Mesh) -> Result<usize> {
-        if let Self::Between(sides) = self {
+        if let Self::Between(sides) | Self::Facing(_, sides) = self {
             for side in sides {
                 let dim = Self::Group(side.clone()).checked_dim(mesh)?;
                 if dim + 1 != mesh.dim() || sides[0] == sides[1] {
@@ -144,18 +170,28 @@ impl Place {
                         "{self} needs two different groups of facets"
                     )));
                 }
+                let mut types = mesh.group(side)?.blocks().iter().map(CellBlock::cell_type);
+                if let Some(other) =
+                    types.find(|it| self.is_contact() && (it.order() > 1 || it.dim() == 0))
+                {
+                    return Err(ModelError::invalid(format!(
+                        "{self} needs linear facets, but \"{side}\" has {other}"
+                    )));
+                }
             }
         }
         match self.group(mesh)? {
+            Some(_) if self.is_contact() => Ok(0),
             Some(group) => group.check_complete().map(|()| group.dim()),
             None if *self == Self::All => Ok(mesh.dim()),
             None => Ok(0),
         }
     }
 
-    /// The blocks that its members are in. The global region has none.
+    /// The blocks that its members are in. The global region and a contact have none.
     pub fn blocks<'a>(&self, mesh: &'a Mesh) -> Result<&'a [CellBlock]> {
         Ok(match self.group(mesh)? {
+            _ if self.is_contact() => &[],
             Some(group) if group.dim() < mesh.dim() => group.blocks(),
             _ if *self == Self::Global => &[],
             _ => mesh.blocks(),

@@ -38,8 +38,7 @@ impl Assembler {
 
     /// The snapshot of these free unknowns whose constrained ones are as in a local vector. Collective.
     pub(super) fn snapshot_of(&self, free: Vec<f64>, local: &[f64]) -> Result<Snapshot> {
-        let (mut rows, mut local) = (vec![0.0; local.len()], local.to_vec());
-        self.refresh_copies(&mut local)?;
+        let mut rows = vec![0.0; local.len()];
         self.plan.scatter_forward(&free, &mut rows)?;
         let constrained = self
             .constraints
@@ -89,10 +88,7 @@ impl Assembler {
     /// The snapshot's unknowns as a trial for the next step, with the current parameters in the
     /// terms. Collective.
     pub(crate) fn at_snapshot(&mut self, snapshot: &Snapshot) -> Result<State<'_>> {
-        self.plan
-            .scatter_forward(&snapshot.free, &mut self.unknowns)?;
-        self.constraints
-            .shift(&snapshot.offsets, 1.0, &mut self.unknowns);
+        self.load(&snapshot.free, Some(&snapshot.offsets))?;
         Ok(State::new(self, Step::Trial))
     }
 
@@ -100,7 +96,24 @@ impl Assembler {
     /// the state for results. Collective.
     pub(crate) fn at_accepted(&mut self, snapshot: &Snapshot) -> Result<State<'_>> {
         self.at_snapshot(snapshot)?;
+        if !self.contacts.are_accepted {
+            self.pair(Step::Accepted)?;
+        }
         Ok(State::new(self, Step::Accepted))
+    }
+
+    /// Forgets any attempt since the snapshot, which the next one starts from. Collective.
+    pub(crate) fn begin_step(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.reject();
+        if self.has_contact() {
+            self.at_snapshot(snapshot)?;
+            self.pair(Step::Trial)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_contact(&self) -> bool {
+        !self.contacts.pairings.is_empty()
     }
 
     /// The Hessian at a snapshot, times the change from there to `x` and the current prescribed

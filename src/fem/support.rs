@@ -11,6 +11,7 @@ use super::piece::Piece;
 use super::quadrature::Rule;
 use super::region::Place;
 use crate::Result;
+use crate::error::ModelError;
 use crate::mesh::CellType;
 use crate::plan::{Elements, FieldLayout};
 
@@ -21,6 +22,8 @@ pub(super) struct Context {
     /// Of each field, at all nodes.
     pub layouts: Vec<FieldLayout>,
     pub interfaces: Interfaces,
+    /// The place of each pairing.
+    pub contacts: Vec<Place>,
     /// Of each history, for each of its region's pieces.
     pub stores: Vec<Vec<Store>>,
     /// Whether this is the first rank that has a node.
@@ -39,14 +42,19 @@ impl Context {
             let mut sources = formula.sources.iter();
             sources.find_map(|(source, inputs)| (*source == wanted).then_some(inputs.start))
         };
+        let pairing = self.pairing_of(piece)?;
         let is_axisymmetric = names.axis_width.is_some() && piece.cell_type.dim() > 0;
         Ok(Cells {
             mesh: names.mesh.clone(),
             dim,
             is_straight: straight_cells(piece, names.mesh.coordinates()),
             connectivity: Arc::clone(&piece.connectivity),
-            facing: self.interfaces.facing(piece)?,
-            channels: self.channels(formula, piece.cell_type),
+            facing: match pairing {
+                Some(_) => Some(piece.all().into()),
+                None => self.interfaces.facing(piece)?,
+            },
+            pairing,
+            channels: self.channels(formula, piece),
             lookups: self.lookups(formula, piece)?,
             uses_position: is_axisymmetric || formula.uses_position(dim),
             uses_values: formula.uses_values(dim),
@@ -57,6 +65,17 @@ impl Context {
             axis_width: names.axis_width.unwrap_or(0.0),
             rule,
         })
+    }
+
+    /// The position of a piece's pairing, if it is of a contact.
+    pub fn pairing_of(&self, piece: &Piece) -> Result<Option<usize>> {
+        match self.contacts.iter().position(|place| *place == piece.place) {
+            None if piece.place.is_contact() => Err(ModelError::invalid(format!(
+                "the model has no term on {}",
+                piece.place
+            ))),
+            found => Ok(found),
+        }
     }
 
     /// A term's elements as a plan sees them, on at least one field.
@@ -95,7 +114,7 @@ impl Context {
     pub fn check(&self, formula: &Formula, piece: &Piece) -> Result<()> {
         let fields: Vec<_> = formula.fields().iter().map(|(field, _)| *field).collect();
         piece.check_has(&fields, &self.names)?;
-        if let Place::Between([_, second]) = &piece.place {
+        if let Place::Between([_, second]) | Place::Facing(_, [_, second]) = &piece.place {
             for facing in self.pieces(&Place::Group(second.clone()))? {
                 facing.check_has(&fields, &self.names)?;
             }
@@ -103,7 +122,8 @@ impl Context {
         (formula.histories()).try_for_each(|history| self.history_rows(history, piece).map(drop))
     }
 
-    fn channels(&self, formula: &Formula, cell_type: CellType) -> Vec<Channel> {
+    fn channels(&self, formula: &Formula, piece: &Piece) -> Vec<Channel> {
+        let (cell_type, is_contact) = (piece.cell_type, piece.place.is_contact());
         let (mut channels, mut first_entry) = (Vec::new(), 0);
         for (field, inputs) in formula.fields() {
             let (is_global, width) = (self.names.fields[field].is_global(), 1 + self.names.dim);
@@ -114,12 +134,12 @@ impl Context {
             let starts = inputs.step_by(self.layouts[field].components() * width);
             for ((layout, is_facing), start) in sides.into_iter().zip(starts) {
                 channels.extend((0..layout.components()).map(|component| Channel {
-                    first_unknown: layout.range().start + component,
+                    first_unknown: component + if is_contact { 0 } else { layout.range().start },
                     first_entry: first_entry + component,
-                    stride: layout.components(),
+                    stride: if is_contact { 3 } else { layout.components() },
                     input: start + component * width,
                     is_global,
-                    is_facing,
+                    is_facing: is_facing || is_contact,
                 }));
                 first_entry +=
                     layout.components() * if is_global { 1 } else { cell_type.node_count() };
@@ -142,6 +162,7 @@ impl Context {
                         rows.collect(),
                     )
                 }
+                Source::Paired(part) => (Array::Paired(part), piece.all()),
                 Source::Previous(history) => {
                     let (start, rows) = self.history_rows(history, piece)?;
                     (Array::Previous(start), rows)

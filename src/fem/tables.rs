@@ -76,7 +76,18 @@ impl State<'_> {
                 values: halves.flatten().copied().collect(),
             }
         });
-        fields.chain(histories).collect()
+        let mut tables: Vec<_> = fields.chain(histories).collect();
+        let before = &assembler.contacts.origins[1];
+        for field in assembler.fields_in_contact() {
+            let mut table = tables[field].clone();
+            table.name += " before the step";
+            let values = context.layouts[field]
+                .range()
+                .map(|at| before.get(at).copied().unwrap_or(0.0));
+            table.values = values.collect();
+            tables.push(table);
+        }
+        tables
     }
 
     /// Fails with a cell, unless the forces are finite. Collective.
@@ -120,6 +131,16 @@ impl Assembler {
         local.resize(self.unknowns.len(), 0.0);
         let snapshot = self.snapshot_at(&local)?;
         self.history.restore(both);
+        if self.has_contact() {
+            let (mut before, fields) = (local.clone(), self.fields_in_contact());
+            for (&field, table) in fields.iter().zip(&tables[tables.len() - fields.len()..]) {
+                before[self.context.layouts[field].range()].copy_from_slice(&table.values);
+            }
+            (self.contacts.origins, self.contacts.are_accepted) = ([local, before], false);
+            for origin in &mut self.contacts.origins {
+                super::refresh_copies(&self.whole, origin)?;
+            }
+        }
         Ok(snapshot)
     }
 
@@ -128,6 +149,18 @@ impl Assembler {
         let mut free = vec![0.0; self.plan.owned_len()];
         self.plan.take_owned(local, &mut free)?;
         self.snapshot_of(free, local)
+    }
+
+    /// Friction needs their values at the start of the last step too.
+    fn fields_in_contact(&self) -> Vec<usize> {
+        let mut fields: Vec<_> = self
+            .contacts
+            .pairings
+            .iter()
+            .map(|pairing| pairing.field)
+            .collect();
+        fields.dedup();
+        fields
     }
 
     /// In the same order on all ranks.
@@ -169,6 +202,7 @@ fn history_name(Store { name, piece, .. }: &Store) -> String {
 fn on(place: &Place) -> String {
     match place {
         Place::Group(name) => format!(" on \"{name}\""),
+        Place::Facing(_, [first, second]) => format!(" on \"{first}\" facing \"{second}\""),
         Place::Between([first, second]) => format!(" between \"{first}\" and \"{second}\""),
         _ => String::new(),
     }

@@ -31,6 +31,9 @@ pub(super) enum Code {
 pub(super) struct Worker {
     pub traced: kernel::Worker,
     pub plain: Scratch,
+    /// For contact: some points, and one element's vector or matrix.
+    pub points: Vec<u32>,
+    pub element: Vec<f64>,
 }
 
 impl Term {
@@ -111,18 +114,13 @@ impl Term {
         cells: &[u32],
         sink: &mut VectorSink<'_>,
     ) {
-        let is_product = pass.sources.len() > 1;
         match &self.code {
             Code::Traced(set, programs) => {
-                let program = if is_product {
-                    &programs.product
-                } else {
-                    &programs.residual
-                };
+                let program = programs.vector(&pass);
                 worker.run(set, program, pass, cells, Job::Vector(sink));
             }
             Code::Plain(code) => {
-                let request = if is_product {
+                let request = if pass.sources.len() > 1 {
                     Request::Product
                 } else {
                     Request::Residual
@@ -165,6 +163,7 @@ impl Term {
             (layout.range().start..).take(layout.components())
         });
         match &self.code {
+            _ if self.piece.place.is_contact() => Vec::new(),
             Code::Traced(set, programs) if !set.uses_means => {
                 let rows = set.channels.iter().zip(programs.tangent.has_rows(set));
                 rows.filter_map(|(channel, has_row)| has_row.then_some(channel.first_unknown))

@@ -1,4 +1,4 @@
-//! Materials, loads and cohesive bonds for solids, and heat conduction.
+//! Materials, loads, contact and cohesive bonds for solids, and heat conduction.
 //!
 //! All of it is written on the public API of [`fem`](crate::fem) and [`expr`](crate::expr), so a
 //! material of your own is no different.
@@ -22,17 +22,21 @@
 mod cohesion;
 mod cohesive_laws;
 mod conduction;
+mod contact;
 mod elastic;
 mod hyperelastic;
 mod material;
+mod obstacle;
 mod plastic;
 mod solid;
 
 pub use cohesion::Cohesion;
 pub use cohesive_laws::{Bilinear, CohesiveLaw, Exponential, Opening};
 pub use conduction::Conduction;
+pub use contact::{Contact, Touch};
 pub use elastic::{LinearElastic, Orthotropic};
 pub use hyperelastic::{MooneyRivlin, NeoHookean, Ogden, StVenantKirchhoff};
 pub use material::{Material, Theory};
+pub use obstacle::Obstacle;
 pub use plastic::{J2Plasticity, Plastic};
 pub use solid::{Solid, von_mises};

@@ -65,7 +65,7 @@ impl Solver {
     /// Makes ever smaller attempts until one is accepted. Collective.
     fn take_step(&mut self, stage: &Stage) -> Result<Report> {
         let (start, mut report) = (Instant::now(), Report::default());
-        let Stage { to, pace, .. } = stage;
+        let (Stage { to, pace, .. }, updates) = (stage, self.assembler.plan_updates());
         let smallest = (self.cutback.smallest).map(|usual| pace.smallest.unwrap_or(usual));
         let behind = self.progress.parameters(to, *pace, self.progress.part);
         loop {
@@ -95,6 +95,7 @@ impl Solver {
                     self.reached = Some(ahead);
                     self.progress.accept(*pace, report.cutbacks > 0, was_quick);
                     self.progress.energy = report.energy;
+                    report.plan_updates = self.assembler.plan_updates() - updates;
                     (report.steps, report.time) = (1, start.elapsed());
                     return Ok(report);
                 }
@@ -165,6 +166,7 @@ fn may_be_cured(cause: &Error) -> bool {
                 SolveError::BadStart { .. }
                     | SolveError::StepTooLarge { .. }
                     | SolveError::VanishingForces
+                    | SolveError::Unsettled
                     | SolveError::Mechanism { .. }
             )
     )

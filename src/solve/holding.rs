@@ -212,6 +212,8 @@ impl Solver {
     /// Collective.
     fn assemble_at_last_state(&mut self, parameters: &[f64]) -> Result<()> {
         self.assembler.use_parameters(parameters);
+        self.assembler.begin_step(&self.accepted)?;
+        self.follow_plan()?;
         let state = self.assembler.at_snapshot(&self.accepted)?;
         (self.snes.matrix_mut()).assemble(|values| state.hessian(values))
     }

@@ -2,8 +2,10 @@
 
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
+use crate::comm::Op;
 use crate::error::{ModelError, PetscError, SolveError};
 use crate::petsc::{Criteria, Snes, SolveReport};
+use crate::plan::Plan;
 use crate::{Error, Result};
 
 /// The first SNES solve only has to come close, so that forces and rounding can be judged.
@@ -11,6 +13,13 @@ const FIRST_REDUCTION: f64 = 1e-3;
 
 /// How often Newton's method may resume because the forces turned out smaller than they seemed.
 const MOST_ROUNDS: usize = 20;
+
+/// How often a step may be solved again for new contact weights or multipliers.
+const MOST_RENEWALS: usize = 50;
+
+/// Contact has settled if new weights leave a residual below this share of the reactions, with a direct
+/// and with an iterative solver. Each is ten times Newton's own tolerance.
+const SETTLED: [f64; 2] = [1e-9, 1e-7];
 
 /// A step is quick if this many iterations bring its first residual down by this factor. The later
 /// ones do not count, since their number depends on rounding.
@@ -56,6 +65,8 @@ impl Solver {
     ) -> Result<bool> {
         self.assembler.use_parameters(attempt.ends[1]);
         report.residual_norms.clear();
+        self.assembler.begin_step(&self.accepted)?;
+        self.follow_plan()?;
         let Self {
             assembler,
             snes,
@@ -95,16 +106,19 @@ impl Solver {
             let solved = report.count(snes.solve_until(&mut predictor, &mut x, coarse))?;
             imbalance = solved.residual_norms.first().copied();
         }
-        let mut system = Equilibrium {
-            assembler,
-            log,
-            is_matrix_current: !predicts,
-        };
         if !predicts {
+            let mut system = Equilibrium {
+                assembler,
+                log,
+                is_matrix_current: true,
+            };
             // Newton's own first step is then the predictor's, and its line search can shorten it.
             report.record(snes.solve_until(&mut system, &mut x, coarse))?;
         }
-        converge(snes, &mut system, &mut x, *length, criteria, report)?;
+        if predicts && self.assembler.has_contact() {
+            self.pair_at(&x, log)?;
+        }
+        self.converge(&mut x, criteria, log, report)?;
         let norms = report.residual_norms.iter();
         let first = norms
             .clone()
@@ -113,10 +127,88 @@ impl Solver {
         let far = norms.filter(|&&norm| norm > noise.max(QUICK.1 * first));
         let was_quick = far.count() <= QUICK.0;
 
+        self.settle(&mut x, criteria, log, report)?;
         self.check_step(&x, attempt.ends)?;
         report.energy = self.assembler.at(&x)?.energy()?;
         self.accepted = self.assembler.accept(x)?;
         Ok(was_quick)
+    }
+
+    /// Solves again for as long as contact or multipliers change the equations. Collective.
+    fn settle(
+        &mut self,
+        x: &mut [f64],
+        criteria: Criteria,
+        log: &mut Log,
+        report: &mut Report,
+    ) -> Result<()> {
+        for _ in 0..MOST_RENEWALS {
+            let is_augmented = log.timed(|_| self.assembler.augment(x))?;
+            let has_moved =
+                self.assembler.has_contact() && !self.is_balanced_when_paired(x, log)?;
+            if !is_augmented && !has_moved {
+                return Ok(());
+            }
+            self.converge(x, criteria, log, report)?;
+        }
+        Err(SolveError::Unsettled.into())
+    }
+
+    /// Collective.
+    fn is_balanced_when_paired(&mut self, x: &[f64], log: &mut Log) -> Result<bool> {
+        self.pair_at(x, log)?;
+        let forces = log.timed(|_| self.assembler.at(x)?.forces())?;
+        let square = forces
+            .residual
+            .iter()
+            .map(|force| force * force)
+            .sum::<f64>();
+        let norm = self
+            .assembler
+            .plan()
+            .comm()
+            .all_reduce_value(square, Op::Sum)?
+            .sqrt();
+        let tolerance = SETTLED[usize::from(!self.snes.is_direct())]
+            * forces.reactions.into_iter().fold(0.0, f64::max);
+        Ok(norm <= tolerance.max(rounding(&self.snes, self.length + forces.largest_unknown)?))
+    }
+
+    /// Leaves a new matrix assembled, since rounding is judged by it. Collective.
+    fn pair_at(&mut self, x: &[f64], log: &mut Log) -> Result<()> {
+        if log.timed(|_| self.assembler.pair_at(x))? {
+            self.follow_plan()?;
+            let state = self.assembler.at(x)?;
+            log.timed(|_| {
+                self.snes
+                    .matrix_mut()
+                    .assemble(|values| state.hessian(values))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Collective.
+    fn converge(
+        &mut self,
+        x: &mut [f64],
+        criteria: Criteria,
+        log: &mut Log,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut system = Equilibrium {
+            assembler: &mut self.assembler,
+            log,
+            is_matrix_current: false,
+        };
+        converge(
+            &mut self.snes,
+            &mut system,
+            x,
+            self.length,
+            criteria,
+            report,
+        )
     }
 }
 

@@ -51,6 +51,8 @@ use route::Route;
 pub struct Solver {
     assembler: Assembler,
     snes: Snes,
+    /// Those of the assembler that the matrix is made for.
+    plan_updates: usize,
     accepted: Snapshot,
     /// What the next attempt starts from in place of a state that was reached.
     guess: Option<Snapshot>,
@@ -77,15 +79,13 @@ impl Solver {
     pub fn with_plan<const D: usize>(model: &Model<D>, plan: PlanKind) -> Result<Self> {
         let mut assembler = Assembler::new(model, plan)?;
         assembler.check_every_unknown_has_energy()?;
-        let mut matrix = Mat::from_plan(assembler.plan())?;
-        matrix.set_symmetric(assembler.is_symmetric())?;
-        matrix.set_near_null_space(&modes::zero_energy_modes(&assembler)?)?;
         let has_displacement = assembler
             .field_layouts()
             .iter()
             .any(|field| field.components() > 1);
         Ok(Self {
-            snes: Snes::new(matrix)?,
+            snes: new_snes(&assembler)?,
+            plan_updates: 0,
             accepted: assembler.rest(),
             guess: None,
             reached: None,
@@ -199,4 +199,21 @@ impl Solver {
         self.assembler.use_parameters(&self.wanted);
         self.travel(&route?, &mut on_step)
     }
+
+    /// Makes the matrix anew if contact has changed the plan. Collective.
+    fn follow_plan(&mut self) -> Result<()> {
+        if self.plan_updates != self.assembler.plan_updates() {
+            self.snes = new_snes(&self.assembler)?;
+            self.plan_updates = self.assembler.plan_updates();
+        }
+        Ok(())
+    }
+}
+
+/// Collective.
+fn new_snes(assembler: &Assembler) -> Result<Snes> {
+    let mut matrix = Mat::from_plan(assembler.plan())?;
+    matrix.set_symmetric(assembler.is_symmetric())?;
+    matrix.set_near_null_space(&modes::zero_energy_modes(assembler)?)?;
+    Snes::new(matrix)
 }

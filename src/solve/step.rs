@@ -30,6 +30,8 @@ pub struct Report {
     /// For the last solve: the residual norm after the predictor, or else at the start, and after each
     /// later iteration.
     pub residual_norms: Vec<f64>,
+    /// How often contact changed the plan, and so the matrix's pattern.
+    pub plan_updates: usize,
     /// This rank's time.
     pub time: Duration,
     /// The part of that time spent on residuals and Hessians.
@@ -72,6 +74,7 @@ impl Report {
             newton_iterations: self.newton_iterations + later.newton_iterations,
             krylov_iterations: self.krylov_iterations + later.krylov_iterations,
             rejected_trials: self.rejected_trials + later.rejected_trials,
+            plan_updates: self.plan_updates + later.plan_updates,
             time: self.time + later.time,
             assembly_time: self.assembly_time + later.assembly_time,
             ..later.clone()

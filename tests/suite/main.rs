@@ -2,6 +2,8 @@
 
 mod allocator;
 mod comm;
+#[cfg(feature = "petsc")]
+mod contact;
 mod expr;
 mod fem;
 mod launch;

@@ -110,7 +110,7 @@ impl Assignment {
 pub(super) struct Constraints {
     fixes: Vec<Assignment>,
     trends: Vec<Assignment>,
-    /// The fixed or tied local unknowns, and the copies for interfaces, in ascending order.
+    /// The fixed or tied local unknowns, in ascending order.
     pub unknowns: Vec<u32>,
     /// Pairs of a global unknown's field and a local unknown that is tied to it, in ascending order.
     followers: Vec<(usize, u32)>,
@@ -176,19 +176,10 @@ impl Constraints {
             Link::Global(global) => Some(whole.fields()[global].index(0, 0)),
             _ => None,
         });
-        // Which copies are constrained is not known here, so all count.
-        let copies = whole.fields()[names.fields.len()..]
-            .iter()
-            .flat_map(|copies| copies.range());
-        let others = globals.chain(copies.map(|unknown| unknown as u32));
-        let mut unknowns = [of(&fixes), of(&trends), others.collect()].concat();
+        let mut unknowns = [of(&fixes), of(&trends), globals.collect()].concat();
         unknowns.sort_unstable();
         unknowns.dedup();
-        let mut homes = homes_of_fixed(&unknowns, &tied, &free);
-        let own_len = whole.fields()[..names.fields.len()]
-            .last()
-            .map_or(0, |last| last.range().end);
-        homes[unknowns.partition_point(|&unknown| (unknown as usize) < own_len)..].fill(None);
+        let homes = homes_of_fixed(&unknowns, &tied, &free);
         let constraints = Self {
             fixes,
             trends,

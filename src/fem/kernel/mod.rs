@@ -20,7 +20,7 @@ mod program;
 mod tests;
 mod vector;
 
-pub(super) use points::{Array, Lookup};
+pub(super) use points::{Array, Lookup, Paired};
 pub(super) use program::Program;
 
 use std::sync::Arc;
@@ -45,8 +45,10 @@ pub(super) struct Cells {
     pub rule: Rule,
     /// Nodes of the mesh.
     pub connectivity: Arc<[u32]>,
-    /// On an interface, the copies of the nodes that face them.
+    /// On an interface, the copies of the nodes that face them. On a contact, each point's number.
     pub facing: Option<Arc<[u32]>>,
+    /// On a contact, the pairing whose jumps take the place of the source vectors.
+    pub pairing: Option<usize>,
     pub channels: Vec<Channel>,
     pub lookups: Vec<Lookup>,
     /// For quadratic simplices: whether each has its edge nodes at the midpoints.
@@ -126,6 +128,7 @@ pub(super) struct Pass<'a> {
     /// All history, at the start and the end of the step.
     pub previous: &'a [f64],
     pub updated: &'a [f64],
+    pub paired: &'a [Paired],
 }
 
 /// One program on one set of cells, in one state.

@@ -22,6 +22,34 @@ pub(in crate::fem) enum Array {
     /// History from this position on, with a set of values for each point in a row.
     Previous(usize),
     Updated(usize),
+    /// This part of the rows of the cells' pairing.
+    Paired(usize),
+}
+
+/// What is frozen at the points of a contact, and their jumps in each source vector.
+#[derive(Debug, Default)]
+pub(in crate::fem) struct Paired {
+    /// Each starts with the point's area.
+    pub rows: Vec<[[f64; 3]; 4]>,
+    pub jumps: [Vec<[f64; 3]>; 2],
+}
+
+impl Paired {
+    pub const NORMAL: usize = 1;
+    pub const SEPARATION: usize = 2;
+    pub const PREVIOUS_JUMP: usize = 3;
+    pub(super) const ROW_LEN: usize = 12;
+
+    pub(super) fn numbers(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.rows)
+    }
+}
+
+impl Task<'_> {
+    /// The cells' pairing, except before there is any.
+    pub(super) fn paired(&self) -> Option<&Paired> {
+        self.pass.paired.get(self.cells.pairing?)
+    }
 }
 
 /// The index of a slot's first lane of register 0, among the numbers of all frames.
@@ -43,6 +71,12 @@ pub(super) fn load(task: &Task<'_>, cells: &[u32], lanes: usize, frames: &mut [R
         let width = inputs.len();
         let (values, row_len, step) = match array {
             Array::Cells(values) => (&**values, width, 0),
+            Array::Paired(part) => (
+                task.paired()
+                    .map_or(&[][..], |paired| &paired.numbers()[3 * part..]),
+                Paired::ROW_LEN,
+                0,
+            ),
             Array::Previous(start) => (&task.pass.previous[*start..], points * width, width),
             Array::Updated(start) => (&task.pass.updated[*start..], points * width, width),
         };

@@ -33,6 +33,7 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
         sources: &sources,
         previous: history.around(Step::Trial)[0],
         updated: &[],
+        paired: &[],
     };
     let task = |program| Task {
         cells,

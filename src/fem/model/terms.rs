@@ -11,7 +11,7 @@ use crate::fem::formula::{Formula, Source};
 use crate::fem::names::HistoryInfo;
 use crate::fem::plain::PlainLaw;
 use crate::fem::quantity::sealed::Quantity as _;
-use crate::fem::region::Quadrature;
+use crate::fem::region::{Place, Quadrature};
 use crate::fem::{ElementKernel, Field, Fields, History, Point, Quantity, Region};
 
 /// A traced term.
@@ -58,6 +58,8 @@ impl Law {
 pub(in crate::fem) struct HistoryRules {
     pub initial: Formula,
     pub update: Option<Formula>,
+    /// What is above 1 while the history, as a multiplier, has not settled.
+    pub excess: Option<Formula>,
 }
 
 impl<const D: usize> Model<D> {
@@ -124,9 +126,9 @@ impl<const D: usize> Model<D> {
     ) -> Result<()> {
         let (place, mut indices) = (region.into().place, Vec::new());
         place.checked_dim(self.mesh())?;
-        if place.is_interface() {
+        if place.is_interface() || place.is_contact() {
             return Err(ModelError::invalid(format!(
-                "kernel \"{name}\" cannot be on an interface"
+                "kernel \"{name}\" cannot be on {place}"
             )));
         }
         for (first, width) in fields.list() {
@@ -166,7 +168,7 @@ impl<const D: usize> Model<D> {
         let is_state = |source| {
             matches!(
                 source,
-                Source::Field(_) | Source::Previous(_) | Source::Updated(_)
+                Source::Field(_) | Source::Paired(_) | Source::Previous(_) | Source::Updated(_)
             )
         };
         check_stands_alone(&initial)?;
@@ -178,6 +180,7 @@ impl<const D: usize> Model<D> {
         self.history_rules.push(HistoryRules {
             initial,
             update: None,
+            excess: None,
         });
         let name = name.into();
         self.names.histories.push(HistoryInfo { name, region });
@@ -204,6 +207,38 @@ impl<const D: usize> Model<D> {
         }
         self.history_rules[index].update = Some(formula);
         Ok(())
+    }
+
+    /// Makes a history a multiplier. While `excess` is above 1 at any point after a solve, all
+    /// multipliers take their updated values as their previous ones, and the step is solved again.
+    pub fn augment<Q>(
+        &mut self,
+        history: History<Q>,
+        excess: impl FnOnce(&Point<'_, D>) -> Scalar,
+    ) -> Result<()> {
+        let index = self.names.index(history.0, self.history_rules.len())?;
+        let formula = self.formula(self.names.histories[index].region.clone(), excess)?;
+        check_stands_alone(&formula)?;
+        self.history_rules[index].excess = Some(formula);
+        Ok(())
+    }
+
+    /// Whether a region has a history of this name.
+    pub fn has_history(&self, name: &str, region: impl Into<Region>) -> bool {
+        let place = region.into().place;
+        (self.names.histories.iter()).any(|info| info.name == name && info.region.place == place)
+    }
+
+    /// Those of the terms, the outputs and the histories, in the same order on all ranks.
+    pub(in crate::fem) fn places(&self) -> Vec<Place> {
+        let of_laws = self.laws.iter().map(|law| &law.formula().region);
+        let of_outputs = self.outputs.iter().map(|output| &output.formula.region);
+        let of_histories = self.names.histories.iter().map(|info| &info.region);
+        let regions = of_laws.chain(of_outputs).chain(of_histories);
+        let mut places: Vec<_> = regions.map(|region| region.place.clone()).collect();
+        places.sort();
+        places.dedup();
+        places
     }
 
     fn add_law(&mut self, law: Law) -> Result<()> {

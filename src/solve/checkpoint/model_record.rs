@@ -42,6 +42,7 @@ impl Solver {
             return Ok(None);
         }
         // Rounding takes a matrix to judge, so it comes last.
+        self.follow_plan()?;
         let state = self.assembler.at_accepted(&self.accepted)?;
         self.snes
             .matrix_mut()

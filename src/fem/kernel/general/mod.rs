@@ -10,7 +10,7 @@ use pulp::Simd;
 
 use super::load::MOST_LANES;
 use super::matrix::Coupling;
-use super::{Channel, Job, Round, Task, Worker, packs_per_round, view};
+use super::{Channel, Job, Paired, Round, Task, Worker, packs_per_round, view};
 
 /// Those of a `hex27`.
 const MOST_NODES: usize = 27;
@@ -116,7 +116,14 @@ impl<S: Simd> Kernel<'_, S> {
             let facing =
                 (task.cells.facing.as_ref()).map_or(nodes, |facing| self.nodes_in(facing, cells));
             self.load_geometry(pack, &nodes);
-            for (number, source) in task.pass.sources.iter().enumerate() {
+            if let Some(paired) = task.paired() {
+                self.round.geometry[pack].weight =
+                    self.gather(&facing, paired.numbers(), Paired::ROW_LEN)[0];
+            }
+            for (number, &source) in task.pass.sources.iter().enumerate() {
+                let source = task
+                    .paired()
+                    .map_or(source, |paired| paired.jumps[number].as_flattened());
                 for channel in &task.cells.channels {
                     let values = &source[channel.first_unknown..];
                     let stride = if channel.is_global { 0 } else { channel.stride };

@@ -1,0 +1,363 @@
+//! Contact with Coulomb friction, by a penalty or an augmented Lagrangian.
+
+use super::material::{require, require_positive};
+use super::{Obstacle, Solid};
+use crate::Result;
+use crate::error::ModelError;
+use crate::expr::{Condition, Scalar, Tensor, Vector, derivative};
+use crate::fem::{Expression, History, Model, Point, Region};
+
+/// The default penalty, over the stiffness of the cells under the surface.
+const PENALTY_FACTOR: f64 = 20.0;
+
+/// Surfaces touch if they are this share of the mesh's size apart, so that rounding cannot leave a
+/// body without support.
+const TOUCHING: f64 = 1e-13;
+
+/// A point that has just slid is at the limit of friction, to rounding. This margin makes it begin the
+/// next step stuck, whatever the rounding.
+const SLIDING_MARGIN: f64 = 1e-12;
+
+/// How two surfaces act on each other. The default has no friction, and a penalty that suits the
+/// material and the mesh.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Contact {
+    penalty: Option<f64>,
+    friction: f64,
+    gap_tolerance: Option<f64>,
+}
+
+impl Contact {
+    /// Sets the pressure per overlap, which is also the shear per slip while the surfaces stick.
+    pub fn penalty(self, penalty: f64) -> Self {
+        Self {
+            penalty: Some(penalty),
+            ..self
+        }
+    }
+
+    /// Sets Coulomb's coefficient. With friction the Jacobian is unsymmetric.
+    pub fn friction(self, friction: f64) -> Self {
+        Self { friction, ..self }
+    }
+
+    /// Augments the penalty with multipliers, until neither an overlap nor a step's slip while stuck
+    /// exceeds this length.
+    pub fn gap_tolerance(self, tolerance: f64) -> Self {
+        Self {
+            gap_tolerance: Some(tolerance),
+            ..self
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        require(
+            "the friction coefficient",
+            self.friction.into(),
+            "at least 0",
+            |mu| mu >= 0.0,
+        )?;
+        require_positive("the penalty", self.penalty.unwrap_or(1.0).into())?;
+        require_positive(
+            "the gap tolerance",
+            self.gap_tolerance.unwrap_or(1.0).into(),
+        )
+    }
+}
+
+/// The results of a contact, on its first surface. Tractions are per unit of undeformed area.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Touch<const D: usize> {
+    /// The distance to the other body, which is negative in an overlap. It is 0 where no deformable
+    /// surface is near.
+    pub gap: Expression<Scalar>,
+    /// The normal traction, which is never negative.
+    pub pressure: Expression<Scalar>,
+    /// The whole traction on the first surface, whose integral is the contact force.
+    pub traction: Expression<Vector<D>>,
+    /// How far the first surface has slid over the other.
+    pub slip: Expression<Vector<D>>,
+    /// 0 where the surfaces are apart, 1 where they stick and 2 where they slide.
+    pub status: Expression<Scalar>,
+    /// The energy that friction has dissipated.
+    pub dissipated: Expression<Scalar>,
+    /// The penalty in use.
+    pub penalty: f64,
+}
+
+/// Where a point of the first surface is, as seen from the other body.
+struct Approach<const D: usize> {
+    gap: Scalar,
+    /// Out of the other body. It is zero if that is not near.
+    normal: Vector<D>,
+    /// The displacement from the other body, and its change in this step.
+    relative: Vector<D>,
+    travel: Vector<D>,
+}
+
+/// The law, with its multipliers.
+struct Coulomb<const D: usize> {
+    penalty: f64,
+    friction: f64,
+    touching: f64,
+    pressure: History<Scalar>,
+    shear: History<Vector<D>>,
+}
+
+struct Response<const D: usize> {
+    touches: Condition,
+    sticks: Condition,
+    pressure: Scalar,
+    shear: Vector<D>,
+    /// The part of this step's travel that is sliding.
+    slid: Vector<D>,
+    /// How far the tractions are from the multipliers, as a length.
+    misfit: Scalar,
+}
+
+impl<const D: usize> Coulomb<D> {
+    fn respond(&self, p: &Point<'_, D>, approach: &Approach<D>) -> Response<D> {
+        let (
+            &Approach {
+                gap,
+                normal,
+                travel,
+                ..
+            },
+            k,
+        ) = (approach, self.penalty);
+        let trial = p.previous(self.pressure) - k * gap;
+        let touches = trial.at_least(-k * self.touching) & normal.norm_squared().greater_than(0.0);
+        let pressure = touches.select(trial, 0.0);
+
+        // The old shear turns with the surface, and keeps its size.
+        let (projector, old) = (
+            Tensor::identity() - normal.outer(normal),
+            p.previous(self.shear),
+        );
+        let flat = projector * old;
+        let held = flat
+            .norm()
+            .greater_than(0.0)
+            .select(old.norm() / flat.norm() * flat, flat);
+        let (trial, limit) = (
+            held - k * (projector * travel),
+            self.friction * pressure.max(0.0),
+        );
+        let sticks = trial.norm().at_most((1.0 + SLIDING_MARGIN) * limit);
+        let shear = sticks.select(trial, limit / trial.norm() * trial);
+        let shear = if self.friction > 0.0 {
+            touches.select(shear, Vector::zeros())
+        } else {
+            Vector::zeros()
+        };
+        Response {
+            slid: touches.select((shear - trial) / k, Vector::zeros()),
+            misfit: (pressure - p.previous(self.pressure))
+                .abs()
+                .max((shear - held).norm())
+                / k,
+            touches,
+            sticks,
+            pressure,
+            shear,
+        }
+    }
+}
+
+impl<const D: usize> Solid<D> {
+    /// Keeps a group of facets out of a rigid body. Add the materials first. Collective.
+    ///
+    /// Files get the `gap`, `contact pressure`, `slip` and `contact status` at the group's nodes.
+    pub fn add_obstacle(
+        &self,
+        model: &mut Model<D>,
+        facets: &str,
+        obstacle: Obstacle<'_, D>,
+        contact: Contact,
+    ) -> Result<Touch<D>> {
+        if model.dim_of(facets)? + 1 != D {
+            return Err(ModelError::Invalid(format!(
+                "contact needs facets, but \"{facets}\" has none"
+            ))
+            .into());
+        }
+        let penalty = self.penalty(model, &[facets], contact)?;
+        let group = Region::group(facets);
+        let region = &if model.is_axisymmetric() {
+            group
+        } else {
+            group.at_nodes()
+        };
+        let relative = |p: &Point<'_, D>| p.value(self.displacement) - (obstacle.shift)(p);
+        let name = unused_name(model, region);
+        let before = model.history(&format!("{name}: place"), region, |_| Vector::zeros())?;
+        model.update(before, relative)?;
+        add_contact(
+            model,
+            region,
+            &name,
+            Contact {
+                penalty: Some(penalty),
+                ..contact
+            },
+            |p| {
+                let (relative, distance) = (relative(p), &*obstacle.distance);
+                let slope = derivative(distance, p.position() + relative);
+                Approach {
+                    gap: distance(p.position() + relative),
+                    normal: slope / slope.norm(),
+                    relative,
+                    travel: relative - p.previous(before),
+                }
+            },
+        )
+    }
+
+    /// Keeps two groups of linear facets from passing through each other. Their meshes need not match,
+    /// and they may slide any distance. Add the materials first. Collective.
+    ///
+    /// The first carries the tractions, and gets the same outputs as in
+    /// [`add_obstacle`](Self::add_obstacle). Choose the finer or the smaller surface for it.
+    pub fn add_contact(
+        &self,
+        model: &mut Model<D>,
+        [first, second]: [&str; 2],
+        contact: Contact,
+    ) -> Result<Touch<D>> {
+        let (u, region) = (
+            self.displacement,
+            &Region::facing(self.displacement, first, second),
+        );
+        model.dim_of(region)?;
+        let penalty = Some(self.penalty(model, &[first, second], contact)?);
+        add_contact(
+            model,
+            region,
+            &unused_name(model, region),
+            Contact { penalty, ..contact },
+            |p| Approach {
+                gap: (p.separation_at_rest() + p.jump(u)).dot(p.normal()),
+                normal: -p.normal(),
+                relative: -p.jump(u),
+                travel: p.previous_jump() - p.jump(u),
+            },
+        )
+    }
+
+    /// The softer side decides. Collective.
+    fn penalty(&self, model: &Model<D>, groups: &[&str], contact: Contact) -> Result<f64> {
+        contact.check()?;
+        if let Some(penalty) = contact.penalty {
+            return Ok(penalty);
+        }
+        let mut softest = f64::INFINITY;
+        for group in groups {
+            let stiffness = model.stiffness_at(self.displacement, group)?;
+            softest = if stiffness > 0.0 {
+                softest.min(stiffness)
+            } else {
+                softest
+            };
+        }
+        if softest.is_finite() {
+            return Ok(PENALTY_FACTOR * softest);
+        }
+        let why = format!(
+            "no material stiffens {groups:?} while the parameters are 0: add it first, or give a penalty"
+        );
+        Err(ModelError::Invalid(why).into())
+    }
+}
+
+/// One surface may meet several obstacles, which go by the order in which they were added.
+fn unused_name<const D: usize>(model: &Model<D>, region: &Region) -> String {
+    let mut names = (1..).map(|number| format!("contact {number}"));
+    names
+        .find(|name| !model.has_history(&format!("{name}: shear"), region))
+        .unwrap_or_default()
+}
+
+/// `contact` has its penalty. Collective.
+fn add_contact<const D: usize>(
+    model: &mut Model<D>,
+    region: &Region,
+    name: &str,
+    contact: Contact,
+    approach: impl Fn(&Point<'_, D>) -> Approach<D>,
+) -> Result<Touch<D>> {
+    let ([low, high], penalty) = (
+        model.mesh().bounding_box()?,
+        contact.penalty.unwrap_or_default(),
+    );
+    let named = |what| format!("{name}: {what}");
+    let law = Coulomb {
+        penalty,
+        friction: contact.friction,
+        touching: TOUCHING
+            * low
+                .iter()
+                .chain(&high)
+                .fold(0.0, |size, x| x.abs().max(size)),
+        pressure: model.history(&named("pressure"), region, |_| Scalar::from(0.0))?,
+        shear: model.history(&named("shear"), region, |_| Vector::zeros())?,
+    };
+    let slip = model.history(&named("slip"), region, |_| Vector::<D>::zeros())?;
+    let dissipated = model.history(&named("dissipated energy"), region, |_| Scalar::from(0.0))?;
+    let response = |p: &Point<'_, D>| law.respond(p, &approach(p));
+    let traction = |p: &Point<'_, D>| response(p).pressure * approach(p).normal + response(p).shear;
+
+    if contact.friction > 0.0 {
+        model.flux(region, |p| (approach(p).relative, -traction(p)))?;
+    } else {
+        model.energy(region, |p| {
+            (response(p).pressure.powi(2) - p.previous(law.pressure).powi(2)) / (2.0 * penalty)
+        })?;
+    }
+    let is_augmented = f64::from(contact.gap_tolerance.is_some());
+    model.update(law.pressure, |p| is_augmented * response(p).pressure)?;
+    model.update(law.shear, |p| response(p).shear)?;
+    model.update(slip, |p| p.previous(slip) + response(p).slid)?;
+    model.update(dissipated, |p| {
+        p.previous(dissipated) - response(p).shear.dot(response(p).slid)
+    })?;
+    if let Some(tolerance) = contact.gap_tolerance {
+        model.augment(law.pressure, |p| response(p).misfit / tolerance)?;
+        model.augment(law.shear, |p| response(p).misfit / tolerance)?;
+    }
+
+    let status = |p: &Point<'_, D>| {
+        let Response {
+            touches, sticks, ..
+        } = response(p);
+        touches.select(
+            if contact.friction > 0.0 {
+                sticks.select(Scalar::from(1.0), 2.0)
+            } else {
+                2.0.into()
+            },
+            0.0,
+        )
+    };
+    let suffix = name
+        .strip_prefix("contact")
+        .filter(|number| *number != " 1")
+        .unwrap_or_default();
+    model.output_at_nodes(&format!("gap{suffix}"), region, |p| approach(p).gap)?;
+    model.output_at_nodes(&format!("contact pressure{suffix}"), region, |p| {
+        response(p).pressure
+    })?;
+    model.output_at_nodes(&format!("slip{suffix}"), region, |p| p.updated(slip))?;
+    model.output_at_nodes(&format!("contact status{suffix}"), region, status)?;
+    Ok(Touch {
+        gap: model.expression(region, |p| approach(p).gap)?,
+        pressure: model.expression(region, |p| response(p).pressure)?,
+        traction: model.expression(region, traction)?,
+        slip: model.expression(region, |p| p.updated(slip))?,
+        status: model.expression(region, status)?,
+        dissipated: model.expression(region, |p| p.updated(dissipated))?,
+        penalty,
+    })
+}

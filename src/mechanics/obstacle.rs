@@ -1,0 +1,62 @@
+//! Rigid bodies to press against.
+
+use std::rc::Rc;
+
+use crate::expr::{Scalar, Vector};
+use crate::fem::Point;
+
+type Shift<'a, const D: usize> = dyn Fn(&Point<'_, D>) -> Vector<D> + 'a;
+
+/// A rigid body, given by its signed distance.
+#[derive(Clone)]
+pub struct Obstacle<'a, const D: usize> {
+    pub(super) distance: Rc<dyn Fn(Vector<D>) -> Scalar + 'a>,
+    pub(super) shift: Rc<Shift<'a, D>>,
+}
+
+impl<'a, const D: usize> Obstacle<'a, D> {
+    /// From the distance to its surface, which is negative inside.
+    pub fn new(distance: impl Fn(Vector<D>) -> Scalar + 'a) -> Self {
+        Self {
+            distance: Rc::new(distance),
+            shift: Rc::new(|_| Vector::zeros()),
+        }
+    }
+
+    /// All that is behind a plane, from which the normal points away.
+    pub fn plane(point: [f64; D], normal: [f64; D]) -> Self {
+        Self::new(move |x| (x - Vector::from(point)).dot(unit(normal)))
+    }
+
+    /// A ball, or in two dimensions a disc.
+    pub fn sphere(centre: [f64; D], radius: f64) -> Self {
+        Self::new(move |x| (x - Vector::from(centre)).norm() - radius)
+    }
+
+    /// Moves it from where it starts, without turning. The displacement may depend on parameters, or
+    /// on [global](crate::fem::Model::global) unknowns, which a load then drives. It must start at zero.
+    #[must_use]
+    pub fn moved_by(self, displacement: impl Fn(&Point<'_, D>) -> Vector<D> + 'a) -> Self {
+        Self {
+            shift: Rc::new(displacement),
+            ..self
+        }
+    }
+}
+
+impl Obstacle<'_, 3> {
+    /// An endless cylinder about the line through a point along an axis.
+    pub fn cylinder(point: [f64; 3], axis: [f64; 3], radius: f64) -> Self {
+        Self::new(move |x| (x - Vector::from(point)).cross(unit(axis)).norm() - radius)
+    }
+}
+
+impl<const D: usize> std::fmt::Debug for Obstacle<'_, D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Obstacle").finish_non_exhaustive()
+    }
+}
+
+fn unit<const D: usize>(direction: [f64; D]) -> Vector<D> {
+    Vector::from(direction) / Vector::from(direction).norm()
+}
