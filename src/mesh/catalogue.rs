@@ -17,6 +17,8 @@ pub(super) struct Catalogue {
     pub cell_arrays: Columns,
     pub ghost_layers: usize,
     pub refinements: u32,
+    /// A node of an edge or facet inside a cut that has no node to open, so that both faces share it.
+    pub pinch: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,8 @@ use super::lists::Lists;
 /// A facet, whichever corner it starts from.
 #[derive(Clone, Copy)]
 pub(super) struct Facet<N> {
-    /// Its lowest corner and the two next to that, which no other facet of a conforming mesh has.
+    /// Its lowest corner and the two next to that, which no other facet of a conforming mesh has,
+    /// except on the opposite face of a crack, next to its front.
     pub key: [N; 3],
     /// Which of its two windings it has.
     pub is_reversed: bool,

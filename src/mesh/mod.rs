@@ -48,6 +48,7 @@ mod refine;
 mod select;
 mod shape;
 mod share;
+mod split;
 mod vtk_reader;
 mod vtu;
 pub(crate) mod whole_file;

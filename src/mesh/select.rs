@@ -51,16 +51,7 @@ impl Mesh {
             }
             Entities::Nodes => 0,
         };
-        if self
-            .groups()
-            .iter()
-            .any(|group| (group.name(), group.dim()) == (name, dim))
-        {
-            return Err(MeshError::invalid(format!(
-                "there is a group {name:?} of dimension {dim} already"
-            ))
-            .into());
-        }
+        self.check_name_is_free(name, dim)?;
         let (mut draft, group) = (self.to_draft(), self.groups().len());
         draft
             .catalogue
@@ -106,6 +97,15 @@ impl Mesh {
         let mesh = draft.assemble(comm)?;
         mesh.groups()[group].check_complete().map(|()| mesh.clone())
     }
+
+    pub(super) fn check_name_is_free(&self, name: &str, dim: usize) -> Result<()> {
+        let mut groups = self.groups().iter();
+        if groups.any(|group| (group.name(), group.dim()) == (name, dim)) {
+            let reason = format!("there is a group {name:?} of dimension {dim} already");
+            return Err(MeshError::invalid(reason).into());
+        }
+        Ok(())
+    }
 }
 
 /// The facets or edges whose corners pass, each with the lowest id of its cells here.
@@ -128,13 +128,15 @@ fn parts_of_cells(
     for (cell_type, cell) in cells.types().iter().zip(0..) {
         for number in 0..cell_type.parts(dim).len() as u8 {
             let (part_type, nodes) = part(cell, number);
-            let (nodes, corners): (SmallVec<[_; 9]>, _) =
-                (nodes.collect(), ..part_type.corner_count());
-            if let Some(facet) = Facet::new(&nodes[corners])
-                && nodes[corners].iter().all(|&node| passes[node as usize])
-            {
-                let lowest_middle = nodes[corners.end..].iter().copied().min();
-                found.push(((facet.key, lowest_middle), cell, number));
+            let mut nodes: SmallVec<[_; 9]> = nodes.collect();
+            let corners = &nodes[..part_type.corner_count()];
+            if Facet::new(corners).is_some() && corners.iter().all(|&node| passes[node as usize]) {
+                // Next to a crack's front, its two faces may differ in any one node alone.
+                nodes.sort_unstable();
+                nodes.dedup();
+                let mut key = [u32::MAX; 9];
+                key[..nodes.len()].copy_from_slice(&nodes);
+                found.push((key, cell, number));
             }
         }
     }

@@ -27,6 +27,12 @@ impl Mesh {
     /// groups and cell data. A set of nodes takes in each new node whose surrounding nodes are
     /// all in it. Old nodes keep their ids, and no id depends on the partition.
     pub fn refine(&self) -> Result<Self> {
+        if let Some(node) = self.0.catalogue.pinch {
+            return Err(MeshError::invalid(format!(
+                "refining would weld the faces of the cut next to node {node}, where they share an edge or a facet: refine before splitting"
+            ))
+            .into());
+        }
         let (
             comm,
             Draft {

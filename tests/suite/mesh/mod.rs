@@ -16,6 +16,7 @@ mod predicates;
 mod refinement;
 mod shapes;
 mod shares;
+mod splitting;
 pub mod support;
 mod vtk_reader;
 mod vtk_reader_faults;
