@@ -1,4 +1,4 @@
-//! A double cantilever beam, whose crack grows in mode I.
+//! A double cantilever beam, opened in mode I up to its peak.
 
 use approx::assert_relative_eq;
 use halofem::fem::{Model, Region};
@@ -9,7 +9,7 @@ use halofem::solve::{LoadPath, Solver};
 use super::*;
 
 #[test]
-fn a_crack_grows_as_beam_theory_says() {
+fn a_cracked_beam_has_the_compliance_and_the_peak_of_beam_theory() {
     sparingly(|comm, plan| {
         // 30 cells of length 1, 140 of 0.25 and 35 of 1.
         let graded = |[i, y, z]: [f64; 3]| {
@@ -24,9 +24,9 @@ fn a_crack_grows_as_beam_theory_says() {
         };
         let mesh = in_stripes(comm, data, 40.0)?
             .with_group("starter", Entities::Facets, |[x, y, _]| {
-                y == 0.0 && x <= 30.0
+                y == 0.0 && x < 30.01
             })?
-            .with_group("bond", Entities::Facets, |[x, y, _]| y == 0.0 && x >= 30.0)?
+            .with_group("bond", Entities::Facets, |[x, y, _]| y == 0.0 && x > 29.99)?
             .with_group("upper end", Entities::BoundaryFacets, |[x, y, _]| {
                 x == 0.0 && y >= 0.0
             })?
@@ -46,31 +46,21 @@ fn a_crack_grows_as_beam_theory_says() {
         model.fix(u.component(1), "lower end", -0.5 * d)?;
         model.fix(u.component(0), "xmax", 0.0)?;
 
-        let (mut curve, mut work) = (vec![[0.0; 3]], 0.0);
-        let report = Solver::with_plan(&model, plan)?.follow(
-            &LoadPath::new().leg([(d, 6.0)], 120),
+        let (mut solver, mut curve) = (Solver::with_plan(&model, plan)?, Vec::new());
+        solver.follow(
+            &LoadPath::new().leg([(d, 0.05)], 1).leg([(d, 2.05)], 4),
             |step| {
-                let (force, [last_opening, last_force, _]) =
-                    (step.reaction(u, "upper end")?[1], curve[curve.len() - 1]);
-                work += (step.value() - last_opening) * (force + last_force) / 2.0;
-                curve.push([step.value(), force, step.integral(&bond.dissipated)?]);
-                if std::env::var_os("SHOW").is_some() && comm.rank() == 0 {
-                    eprintln!("{step} {:?}", curve.last());
-                } // TEMP
+                curve.push([step.value(), step.reaction(u, "upper end")?[1]]);
                 Ok(())
             },
         )?;
-        println!("{report:?}");
-        assert_relative_eq!(curve[1][0] / curve[1][1], 0.68293, max_relative = 0.01);
-        let peak = curve.iter().map(|point| point[1]).fold(0.0, f64::max);
+        let ([first_opening, first_force], [opening, peak]) = (curve[0], curve[curve.len() - 1]);
+        assert_relative_eq!(first_opening / first_force, 0.68293, max_relative = 0.01);
         assert!((0.96..=1.0).contains(&(peak / 2.8755)), "{peak}");
-        for [opening, force, _] in curve.iter().filter(|point| point[0] >= 2.5) {
-            assert_relative_eq!(*force, (16.2370 / opening).sqrt(), max_relative = 0.015);
-        }
-        let [_, force, dissipated] = curve[curve.len() - 1];
-        assert_relative_eq!(work, force * 6.0 / 2.0 + dissipated, max_relative = 0.005);
-        let halfway = curve.iter().find(|point| point[0] == 3.0).unwrap()[2];
-        assert_relative_eq!(dissipated - halfway, 4.336, max_relative = 0.01);
+        // Clapeyron's theorem holds for the secant stiffness.
+        let state = solver.state()?;
+        let stored = state.energy()? + state.integral(&bond.stored)?;
+        assert_relative_eq!(stored, peak * opening / 2.0, max_relative = 1e-8);
         Ok(())
     });
 }

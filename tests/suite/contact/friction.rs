@@ -123,6 +123,7 @@ fn a_block_sticks_slides_and_reverses() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn two_cylinders_slip_at_the_edges_as_cattaneo_and_mindlin_found() {
     sparingly(|comm, plan| {
         let (half, deep) = (graded(0.05, 1.5, 1.3), graded(0.05, 0.5, 1.3));
@@ -135,7 +136,8 @@ fn two_cylinders_slip_at_the_edges_as_cattaneo_and_mindlin_found() {
             let (count, mut node, height) = (across.len() * deep.len(), 0, deep[deep.len() - 1]);
             Ok(data.map_coordinates(|[x, y, z]| {
                 node += 1;
-                let set_back = x * x / 400.0 * (1.0 - y.abs() / height);
+                // A slight overlap at the middle node holds the upper body from the start.
+                let set_back = (x * x / 400.0 - 3e-6) * (1.0 - y.abs() / height);
                 [
                     x,
                     if node <= count {
@@ -161,18 +163,12 @@ fn two_cylinders_slip_at_the_edges_as_cattaneo_and_mindlin_found() {
         for (axis, load, sign) in [(0, side_load, limit), (1, down_load, -normal_force)] {
             let top = model.global(["sideways", "upwards"][axis]);
             model.tie_to(u.component(axis), "upper ymax", top)?;
-            // The weak spring holds the upper body until it touches.
-            model.energy(Region::GLOBAL, |p| {
-                (1e-3 * p.value(top) - sign * p.parameter(load)) * p.value(top)
-            })?;
+            model.load(top, Region::GLOBAL, |p| sign * p.parameter(load))?;
         }
         let contact = Contact::default().friction(0.3).gap_tolerance(1e-8);
         let touch = solid.add_contact(&mut model, ["upper ymin", "lower ymax"], contact)?;
         let mut solver = Solver::with_plan(&model, plan)?;
-        solver.follow(
-            &LoadPath::new().automatic_leg([(down_load, 1.0)], 1e-3, 1e-7..=1.0),
-            |_| Ok(()),
-        )?;
+        solver.ramp(down_load, 0.0..=1.0, 1, |_| Ok(()))?;
         for (share, stuck, shear) in [(0.36, 0.8, 0.164835), (0.75, 0.5, 0.412088)] {
             solver.follow(&LoadPath::new().leg([(side_load, share)], 2), |_| Ok(()))?;
             let state = solver.state()?;

@@ -126,7 +126,11 @@ fn slide<const D: usize>(
         "upper ymax",
         std::array::from_fn(|axis| [1.0 * shift, -1.0 * press, 0.0 * press][axis].clone()),
     )?;
-    let touch = solid.add_contact(&mut model, SIDES, Contact::default().friction(0.2))?;
+    let touch = solid.add_contact(
+        &mut model,
+        SIDES,
+        Contact::default().friction(0.2).gap_tolerance(1e-6),
+    )?;
     let (mut solver, mut forces) = (Solver::with_plan(&model, plan)?, Vec::new());
     let is_resumed = solver.resume(checkpoint)?;
     let note = |step: &Step<'_>| {
