@@ -135,13 +135,15 @@ impl fmt::Display for Place {
 }
 
 impl Place {
-    pub fn group<'a>(&self, mesh: &'a Mesh) -> Result<Option<&'a Group>> {
+    pub fn first_group(&self) -> Option<&str> {
         match self {
-            Self::Group(name) | Self::Between([name, _]) | Self::Facing(_, [name, _]) => {
-                mesh.group(name).map(Some)
-            }
-            _ => Ok(None),
+            Self::Group(name) | Self::Between([name, _]) | Self::Facing(_, [name, _]) => Some(name),
+            Self::All | Self::Global => None,
         }
+    }
+
+    pub fn group<'a>(&self, mesh: &'a Mesh) -> Result<Option<&'a Group>> {
+        self.first_group().map(|name| mesh.group(name)).transpose()
     }
 
     pub fn is_contact(&self) -> bool {

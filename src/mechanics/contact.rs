@@ -1,11 +1,12 @@
 //! Contact with Coulomb friction, by a penalty or an augmented Lagrangian.
 
+use super::coulomb::{Approach, Coulomb, Response};
 use super::material::{require, require_positive};
 use super::{Obstacle, Solid};
 use crate::Result;
 use crate::error::ModelError;
-use crate::expr::{Condition, Scalar, Tensor, Vector, derivative};
-use crate::fem::{Expression, History, Model, Point, Region};
+use crate::expr::{Scalar, Vector, derivative};
+use crate::fem::{Expression, Model, Point, Region};
 
 /// The default penalty, over the stiffness of the cells under the surface.
 const PENALTY_FACTOR: f64 = 20.0;
@@ -13,10 +14,6 @@ const PENALTY_FACTOR: f64 = 20.0;
 /// Surfaces touch if they are this share of the mesh's size apart, so that rounding cannot leave a
 /// body without support.
 const TOUCHING: f64 = 1e-13;
-
-/// A point that has just slid is at the limit of friction, to rounding. This margin makes it begin the
-/// next step stuck, whatever the rounding.
-const SLIDING_MARGIN: f64 = 1e-12;
 
 /// How two surfaces act on each other. The default has no friction, and a penalty that suits the
 /// material and the mesh.
@@ -87,86 +84,6 @@ pub struct Touch<const D: usize> {
     pub penalty: f64,
 }
 
-/// Where a point of the first surface is, as seen from the other body.
-struct Approach<const D: usize> {
-    gap: Scalar,
-    /// Out of the other body. It is zero if that is not near.
-    normal: Vector<D>,
-    /// The displacement from the other body, and its change in this step.
-    relative: Vector<D>,
-    travel: Vector<D>,
-}
-
-/// The law, with its multipliers.
-struct Coulomb<const D: usize> {
-    penalty: f64,
-    friction: f64,
-    touching: f64,
-    pressure: History<Scalar>,
-    shear: History<Vector<D>>,
-}
-
-struct Response<const D: usize> {
-    touches: Condition,
-    sticks: Condition,
-    pressure: Scalar,
-    shear: Vector<D>,
-    /// The part of this step's travel that is sliding.
-    slid: Vector<D>,
-    /// How far the tractions are from the multipliers, as a length.
-    misfit: Scalar,
-}
-
-impl<const D: usize> Coulomb<D> {
-    fn respond(&self, p: &Point<'_, D>, approach: &Approach<D>) -> Response<D> {
-        let (
-            &Approach {
-                gap,
-                normal,
-                travel,
-                ..
-            },
-            k,
-        ) = (approach, self.penalty);
-        let trial = p.previous(self.pressure) - k * gap;
-        let touches = trial.at_least(-k * self.touching) & normal.norm_squared().greater_than(0.0);
-        let pressure = touches.select(trial, 0.0);
-
-        // The old shear turns with the surface, and keeps its size.
-        let (projector, old) = (
-            Tensor::identity() - normal.outer(normal),
-            p.previous(self.shear),
-        );
-        let flat = projector * old;
-        let held = flat
-            .norm()
-            .greater_than(0.0)
-            .select(old.norm() / flat.norm() * flat, flat);
-        let (trial, limit) = (
-            held - k * (projector * travel),
-            self.friction * pressure.max(0.0),
-        );
-        let sticks = trial.norm().at_most((1.0 + SLIDING_MARGIN) * limit);
-        let shear = sticks.select(trial, limit / trial.norm() * trial);
-        let shear = if self.friction > 0.0 {
-            touches.select(shear, Vector::zeros())
-        } else {
-            Vector::zeros()
-        };
-        Response {
-            slid: touches.select((shear - trial) / k, Vector::zeros()),
-            misfit: (pressure - p.previous(self.pressure))
-                .abs()
-                .max((shear - held).norm())
-                / k,
-            touches,
-            sticks,
-            pressure,
-            shear,
-        }
-    }
-}
-
 impl<const D: usize> Solid<D> {
     /// Keeps a group of facets out of a rigid body. Add the materials first. Collective.
     ///
@@ -184,6 +101,7 @@ impl<const D: usize> Solid<D> {
             ))
             .into());
         }
+        obstacle.checked.clone()?;
         let penalty = self.penalty(model, &[facets], contact)?;
         let group = Region::group(facets);
         let region = &if model.is_axisymmetric() {
@@ -192,13 +110,15 @@ impl<const D: usize> Solid<D> {
             group.at_nodes()
         };
         let relative = |p: &Point<'_, D>| p.value(self.displacement) - (obstacle.shift)(p);
-        let name = unused_name(model, region);
-        let before = model.history(&format!("{name}: place"), region, |_| Vector::zeros())?;
+        let suffix = next_suffix(model, facets);
+        let before = model.history(&format!("contact place{suffix}"), region, |_| {
+            Vector::zeros()
+        })?;
         model.update(before, relative)?;
         add_contact(
             model,
             region,
-            &name,
+            &suffix,
             Contact {
                 penalty: Some(penalty),
                 ..contact
@@ -236,7 +156,7 @@ impl<const D: usize> Solid<D> {
         add_contact(
             model,
             region,
-            &unused_name(model, region),
+            &next_suffix(model, first),
             Contact { penalty, ..contact },
             |p| Approach {
                 gap: (p.separation_at_rest() + p.jump(u)).dot(p.normal()),
@@ -256,35 +176,32 @@ impl<const D: usize> Solid<D> {
         let mut softest = f64::INFINITY;
         for group in groups {
             let stiffness = model.stiffness_at(self.displacement, group)?;
-            softest = if stiffness > 0.0 {
-                softest.min(stiffness)
-            } else {
-                softest
-            };
+            if stiffness <= 0.0 {
+                return Err(ModelError::Invalid(format!(
+                    "no material stiffens \"{group}\" while the parameters are 0: add it first, or give a penalty"
+                )).into());
+            }
+            softest = softest.min(stiffness);
         }
-        if softest.is_finite() {
-            return Ok(PENALTY_FACTOR * softest);
-        }
-        let why = format!(
-            "no material stiffens {groups:?} while the parameters are 0: add it first, or give a penalty"
-        );
-        Err(ModelError::Invalid(why).into())
+        Ok(PENALTY_FACTOR * softest)
     }
 }
 
-/// One surface may meet several obstacles, which go by the order in which they were added.
-fn unused_name<const D: usize>(model: &Model<D>, region: &Region) -> String {
-    let mut names = (1..).map(|number| format!("contact {number}"));
-    names
-        .find(|name| !model.has_history(&format!("{name}: shear"), region))
-        .unwrap_or_default()
+/// What ends the names of a group's next contact, since one surface may meet several bodies.
+fn next_suffix<const D: usize>(model: &Model<D>, group: &str) -> String {
+    let mut suffixes = [String::new()]
+        .into_iter()
+        .chain((2..).map(|number| format!(" {number}")));
+    let unused =
+        suffixes.find(|suffix| !model.has_output(&format!("contact status{suffix}"), group));
+    unused.unwrap_or_default()
 }
 
 /// `contact` has its penalty. Collective.
 fn add_contact<const D: usize>(
     model: &mut Model<D>,
     region: &Region,
-    name: &str,
+    suffix: &str,
     contact: Contact,
     approach: impl Fn(&Point<'_, D>) -> Approach<D>,
 ) -> Result<Touch<D>> {
@@ -292,7 +209,7 @@ fn add_contact<const D: usize>(
         model.mesh().bounding_box()?,
         contact.penalty.unwrap_or_default(),
     );
-    let named = |what| format!("{name}: {what}");
+    let named = |what| format!("contact {what}{suffix}");
     let law = Coulomb {
         penalty,
         friction: contact.friction,
@@ -341,19 +258,14 @@ fn add_contact<const D: usize>(
             0.0,
         )
     };
-    let suffix = name
-        .strip_prefix("contact")
-        .filter(|number| *number != " 1")
-        .unwrap_or_default();
+    let pressure = |p: &Point<'_, D>| response(p).pressure.max(0.0);
     model.output_at_nodes(&format!("gap{suffix}"), region, |p| approach(p).gap)?;
-    model.output_at_nodes(&format!("contact pressure{suffix}"), region, |p| {
-        response(p).pressure
-    })?;
+    model.output_at_nodes(&named("pressure"), region, pressure)?;
     model.output_at_nodes(&format!("slip{suffix}"), region, |p| p.updated(slip))?;
-    model.output_at_nodes(&format!("contact status{suffix}"), region, status)?;
+    model.output_at_nodes(&named("status"), region, status)?;
     Ok(Touch {
         gap: model.expression(region, |p| approach(p).gap)?,
-        pressure: model.expression(region, |p| response(p).pressure)?,
+        pressure: model.expression(region, pressure)?,
         traction: model.expression(region, traction)?,
         slip: model.expression(region, |p| p.updated(slip))?,
         status: model.expression(region, status)?,

@@ -23,6 +23,7 @@ mod cohesion;
 mod cohesive_laws;
 mod conduction;
 mod contact;
+mod coulomb;
 mod elastic;
 mod hyperelastic;
 mod material;

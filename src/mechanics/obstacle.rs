@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use super::material::{require, require_positive};
+use crate::Result;
 use crate::expr::{Scalar, Vector};
 use crate::fem::Point;
 
@@ -12,6 +14,8 @@ type Shift<'a, const D: usize> = dyn Fn(&Point<'_, D>) -> Vector<D> + 'a;
 pub struct Obstacle<'a, const D: usize> {
     pub(super) distance: Rc<dyn Fn(Vector<D>) -> Scalar + 'a>,
     pub(super) shift: Rc<Shift<'a, D>>,
+    /// What is wrong with its numbers, if anything is.
+    pub(super) checked: Result<()>,
 }
 
 impl<'a, const D: usize> Obstacle<'a, D> {
@@ -20,17 +24,20 @@ impl<'a, const D: usize> Obstacle<'a, D> {
         Self {
             distance: Rc::new(distance),
             shift: Rc::new(|_| Vector::zeros()),
+            checked: Ok(()),
         }
     }
 
     /// All that is behind a plane, from which the normal points away.
     pub fn plane(point: [f64; D], normal: [f64; D]) -> Self {
         Self::new(move |x| (x - Vector::from(point)).dot(unit(normal)))
+            .checking(point, &[("normal's length", Vector::from(normal).norm())])
     }
 
     /// A ball, or in two dimensions a disc.
     pub fn sphere(centre: [f64; D], radius: f64) -> Self {
         Self::new(move |x| (x - Vector::from(centre)).norm() - radius)
+            .checking(centre, &[("radius", radius.into())])
     }
 
     /// Moves it from where it starts, without turning. The displacement may depend on parameters, or
@@ -42,12 +49,34 @@ impl<'a, const D: usize> Obstacle<'a, D> {
             ..self
         }
     }
+
+    fn checking(self, point: [f64; D], sizes: &[(&str, Scalar)]) -> Self {
+        let placed = require(
+            "an obstacle's position",
+            point.iter().sum::<f64>().into(),
+            "finite",
+            |_| true,
+        );
+        let sized = sizes
+            .iter()
+            .try_for_each(|&(what, size)| require_positive(&format!("an obstacle's {what}"), size));
+        Self {
+            checked: placed.and(sized),
+            ..self
+        }
+    }
 }
 
 impl Obstacle<'_, 3> {
     /// An endless cylinder about the line through a point along an axis.
     pub fn cylinder(point: [f64; 3], axis: [f64; 3], radius: f64) -> Self {
-        Self::new(move |x| (x - Vector::from(point)).cross(unit(axis)).norm() - radius)
+        Self::new(move |x| (x - Vector::from(point)).cross(unit(axis)).norm() - radius).checking(
+            point,
+            &[
+                ("axis's length", Vector::from(axis).norm()),
+                ("radius", radius.into()),
+            ],
+        )
     }
 }
 

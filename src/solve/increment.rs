@@ -17,7 +17,7 @@ const MOST_ROUNDS: usize = 20;
 /// How often a step may be solved again for new contact weights or multipliers.
 const MOST_RENEWALS: usize = 50;
 
-/// Contact has settled if new weights leave a residual below this share of the reactions, with a direct
+/// Contact has settled if new weights leave a residual below this share of the weakest field's reactions, with a direct
 /// and with an iterative solver. Each is ten times Newton's own tolerance.
 const SETTLED: [f64; 2] = [1e-9, 1e-7];
 
@@ -149,7 +149,12 @@ impl Solver {
             if !is_augmented && !has_moved {
                 return Ok(());
             }
+            let iterations = report.newton_iterations;
             self.converge(x, criteria, log, report)?;
+            // The options may have given Newton's method a looser tolerance.
+            if !is_augmented && report.newton_iterations == iterations {
+                return Ok(());
+            }
         }
         Err(SolveError::Unsettled.into())
     }
@@ -170,7 +175,7 @@ impl Solver {
             .all_reduce_value(square, Op::Sum)?
             .sqrt();
         let tolerance = SETTLED[usize::from(!self.snes.is_direct())]
-            * forces.reactions.into_iter().fold(0.0, f64::max);
+            * forces.reactions.into_iter().reduce(f64::min).unwrap_or(0.0);
         Ok(norm <= tolerance.max(rounding(&self.snes, self.length + forces.largest_unknown)?))
     }
 

@@ -38,6 +38,8 @@ pub(in crate::fem) struct Pairing {
     /// The first surface's facets around the points, each with those of the second that are near it.
     pub(super) first: Vec<(Facet, Corners)>,
     pub(super) near: Vec<Vec<Corners>>,
+    /// The same when the stencils were made, which have room for them.
+    room: Vec<Vec<Corners>>,
     pub(super) stencils: Stencils,
     /// The displacements of both surfaces' facets here at the last search, and how far they may change.
     searched_at: Vec<[[f64; 3]; 4]>,
@@ -69,6 +71,7 @@ impl Pairing {
             sides: sides.clone(),
             copies: None,
             near: Vec::new(),
+            room: Vec::new(),
             searched_at: Vec::new(),
             margin: 0.0,
             points,
@@ -107,15 +110,20 @@ impl Pairing {
         self.margin = MARGIN * comm.all_reduce_value(sizes.fold(f64::MAX, f64::min), Op::Min)?;
         self.searched_at = now().collect();
         let (lists, others) = search::candidates(&comm, &first, &second)?;
-        let is_known = |(list, known): (&Vec<u32>, &Vec<Corners>)| {
-            list.iter().all(|&other| {
+        let known = |(list, room): (&Vec<u32>, &Vec<Corners>)| {
+            let find = |&other: &u32| {
                 let ids = others[other as usize].facet.ids();
-                known
-                    .iter()
-                    .any(|corners| corners.iter().map(|&copy| &self.ids[copy as usize]).eq(ids))
-            })
+                let is_same = |corners: &&Corners| {
+                    corners.iter().map(|&copy| &self.ids[copy as usize]).eq(ids)
+                };
+                room.iter().find(is_same).cloned()
+            };
+            list.iter().map(find).collect::<Option<Vec<_>>>()
         };
-        if self.copies.is_some() && lists.iter().zip(&self.near).all(is_known) {
+        if self.copies.is_some()
+            && let Some(near) = lists.iter().zip(&self.room).map(known).collect()
+        {
+            self.near = near;
             return Ok(false);
         }
         self.ids.truncate(self.point_of.len());
@@ -132,7 +140,7 @@ impl Pairing {
         self.near = (lists.into_iter())
             .map(|list| list.into_iter().map(&mut corners).collect())
             .collect();
-        self.stencils = Stencils::new(self);
+        (self.stencils, self.room) = (Stencils::new(self), self.near.clone());
         Ok(true)
     }
 

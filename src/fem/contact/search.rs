@@ -36,13 +36,7 @@ impl Moving {
         self.shape(1)
     }
 
-    fn travel(&self) -> f64 {
-        let ways = self.displacements[0].iter().zip(self.displacements[1]);
-        ways.map(|(&from, to)| (Vector3::from(to) - Vector3::from(from)).norm())
-            .fold(0.0, f64::max)
-    }
-
-    /// Around all the places that it has had in this step, so that none passes through another unseen.
+    /// Around all the places that it has had in this step, so that facets that have passed each other meet.
     fn swept(&self, padding: f64) -> Bounds {
         let [low, high] = around([self.shape(0).0, self.now().0].into_iter().flatten());
         [low.map(|x| x - padding), high.map(|x| x + padding)]
@@ -117,6 +111,18 @@ pub(super) fn candidates(
     for (moving, list) in first.iter().zip(&mut lists) {
         let shape = moving.now();
         let ([own_low, own_high], size) = (around(shape.in_frame(&shape)), shape.size());
+        // What lies behind the facet counts only up to the near side of a body, beyond which is that
+        // body's far side.
+        let is_exposed = [0, 1].map(|time| {
+            let shape = moving.shape(time);
+            let all = list.iter().map(|&other| others[other as usize].shape(time));
+            let backs = all.filter(|other| shape.normal().dot(&other.normal()) > 0.0);
+            let behind = backs
+                .filter_map(|other| shape.distance_to(&other))
+                .filter(|&height| height <= 0.0);
+            let floor = behind.fold(-size, f64::max);
+            move |other: &Moving| around(shape.in_frame(&other.shape(time)))[1][2] > floor
+        });
         list.retain(|&other| {
             let other = &others[other as usize];
             let [low, high] = around(shape.in_frame(&other.now()));
@@ -124,9 +130,9 @@ pub(super) fn candidates(
                 low[axis] > own_high[axis] + MARGIN * size
                     || high[axis] < own_low[axis] - MARGIN * size
             };
-            let depth = size + moving.travel() + other.travel();
             let is_opposite = shape.normal().dot(&other.now().normal()) < 0.0;
-            is_opposite && !is_beside(0) && !is_beside(1) && low[2] < size && high[2] > -depth
+            let is_near = !is_beside(0) && !is_beside(1) && low[2] < size;
+            is_opposite && is_near && is_exposed.iter().any(|test| test(other))
         });
     }
     Ok((lists, others))

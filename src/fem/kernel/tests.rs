@@ -5,7 +5,7 @@ use crate::comm::Comm;
 use crate::fem::evaluate::Step;
 use crate::fem::term::Code;
 use crate::fem::{Assembler, Model, Region};
-use crate::mesh::{MeshData, Partition};
+use crate::mesh::{Mesh, MeshData, Partition};
 use crate::plan::{Plan, PlanKind};
 
 /// The residual followed by the matrix values.

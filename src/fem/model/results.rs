@@ -128,6 +128,13 @@ impl<const D: usize> Model<D> {
         self.add_output(name, true, formula)
     }
 
+    /// Whether there is an output of this name on a group, or on an interface or a contact whose first
+    /// side it is.
+    pub fn has_output(&self, name: &str, group: &str) -> bool {
+        let mut namesakes = self.outputs.iter().filter(|output| output.name == name);
+        namesakes.any(|output| output.formula.region.place.first_group() == Some(group))
+    }
+
     fn add_output(&mut self, name: &str, is_nodal: bool, formula: Formula) -> Result<()> {
         let output = Output {
             name: name.into(),

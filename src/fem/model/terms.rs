@@ -223,12 +223,6 @@ impl<const D: usize> Model<D> {
         Ok(())
     }
 
-    /// Whether a region has a history of this name.
-    pub fn has_history(&self, name: &str, region: impl Into<Region>) -> bool {
-        let place = region.into().place;
-        (self.names.histories.iter()).any(|info| info.name == name && info.region.place == place)
-    }
-
     /// Those of the terms, the outputs and the histories, in the same order on all ranks.
     pub(in crate::fem) fn places(&self) -> Vec<Place> {
         let of_laws = self.laws.iter().map(|law| &law.formula().region);

@@ -5,6 +5,7 @@ use halofem::Error;
 use halofem::error::ModelError;
 use halofem::fem::{Assembler, Model, Region};
 use halofem::mechanics::{Contact, LinearElastic, NeoHookean, Obstacle, Solid};
+use halofem::mesh::Entities;
 use halofem::solve::{LoadPath, Solver, Step};
 
 use super::*;
@@ -217,6 +218,14 @@ fn bad_contacts_are_named() {
                 solid.add_obstacle(m, "lower", floor(), plain),
                 "contact needs facets",
             ),
+            (
+                solid.add_obstacle(m, SIDES[0], Obstacle::sphere([0.0; 2], -1.0), plain),
+                "radius must be positive",
+            ),
+            (
+                solid.add_obstacle(m, SIDES[0], Obstacle::plane([0.0; 2], [0.0; 2]), plain),
+                "normal's length",
+            ),
         ] {
             let message = cause(result).to_string();
             assert!(message.contains(words), "{message}");
@@ -241,5 +250,61 @@ fn bad_contacts_are_named() {
                 .contains("needs linear facets, but \"xmin\" has line3"),
             "{refused}"
         );
+    });
+}
+
+#[test]
+fn thin_plates_touch_only_with_their_near_sides_and_each_contact_has_its_own_output() {
+    on_threads(&[1, 3], |comm| {
+        let plates = [
+            ("lower", [evenly(0.0, 3.0, 3), vec![-0.1, 0.0]]),
+            ("upper", [evenly(0.0, 3.0, 2), vec![0.01, 0.1]]),
+        ];
+        let mesh = in_stripes(comm, || boxes(&plates), 1.0)
+            .and_then(|mesh| {
+                mesh.with_group("lower skin", Entities::BoundaryFacets, |[_, y, _]| {
+                    y < 0.005
+                })
+            })
+            .and_then(|mesh| {
+                mesh.with_group("upper skin", Entities::BoundaryFacets, |[_, y, _]| {
+                    y > 0.005
+                })
+            })
+            .unwrap();
+        let mut model = Model::<2>::new(&mesh).unwrap();
+        let (u, drop) = (model.vector_field("u"), model.parameter("drop"));
+        let (solid, contact) = (Solid::new(u), Contact::default().penalty(100.0));
+        let touch = solid
+            .add_contact(&mut model, ["upper skin", "lower skin"], contact)
+            .unwrap();
+        solid
+            .add_obstacle(
+                &mut model,
+                "upper skin",
+                Obstacle::plane([0.0, 9.0], [0.0, -1.0]),
+                contact,
+            )
+            .unwrap();
+        assert!(model.has_output("contact pressure 2", "upper skin"));
+        model.fix(u, "lower", [0.0; 2]).unwrap();
+        model.fix(u, "upper", [0.0 * drop, -1.0 * drop]).unwrap();
+        let mut assembler = Assembler::new(&model, PLANS[0]).unwrap();
+        for (depth, force) in [
+            (0.0, 0.0),
+            (0.03, 100.0 * 0.02 * 3.0),
+            (-5.0, 0.0),
+            (0.02, 100.0 * 0.01 * 3.0),
+        ] {
+            assembler.set_parameter(drop, depth).unwrap();
+            assembler.pair_at(&[]).unwrap();
+            let found = assembler
+                .at(&[])
+                .unwrap()
+                .integral(&touch.pressure)
+                .unwrap();
+            assert_abs_diff_eq!(found, force, epsilon = 1e-10);
+        }
+        assert_eq!(assembler.plan_updates(), 0);
     });
 }
