@@ -39,6 +39,7 @@ mod huge_pages;
 mod id_index;
 mod inp;
 mod jacobian;
+mod join;
 mod lists;
 mod measure;
 mod partition;

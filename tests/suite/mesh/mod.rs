@@ -11,6 +11,7 @@ mod grids;
 mod groups;
 mod inp;
 mod inp_errors;
+mod joining;
 mod mutations;
 mod predicates;
 mod refinement;
