@@ -87,7 +87,8 @@ pub struct Touch<const D: usize> {
 impl<const D: usize> Solid<D> {
     /// Keeps a group of facets out of a rigid body. Add the materials first. Collective.
     ///
-    /// Files get the `gap`, `contact pressure`, `slip` and `contact status` at the group's nodes.
+    /// Files get the `gap`, `contact pressure`, `slip` and `contact status` at the group's nodes. A group
+    /// that starts [deep inside](Model::check_clearance) the obstacle is refused.
     pub fn add_obstacle(
         &self,
         model: &mut Model<D>,
@@ -110,6 +111,7 @@ impl<const D: usize> Solid<D> {
             group.at_nodes()
         };
         let relative = |p: &Point<'_, D>| p.value(self.displacement) - (obstacle.shift)(p);
+        model.check_clearance(facets, |p| (obstacle.distance)(p.position() + relative(p)))?;
         let suffix = next_suffix(model, facets);
         let before = model.history(&format!("contact place{suffix}"), region, |_| {
             Vector::zeros()

@@ -36,7 +36,7 @@ impl<'a, const D: usize> Obstacle<'a, D> {
 
     /// A ball, or in two dimensions a disc.
     pub fn sphere(centre: [f64; D], radius: f64) -> Self {
-        Self::new(move |x| (x - Vector::from(centre)).norm() - radius)
+        Self::new(move |x| to_sphere(x, centre.into(), radius))
             .checking(centre, &[("radius", radius.into())])
     }
 
@@ -70,7 +70,8 @@ impl<'a, const D: usize> Obstacle<'a, D> {
 impl Obstacle<'_, 3> {
     /// An endless cylinder about the line through a point along an axis.
     pub fn cylinder(point: [f64; 3], axis: [f64; 3], radius: f64) -> Self {
-        Self::new(move |x| (x - Vector::from(point)).cross(unit(axis)).norm() - radius).checking(
+        let across = move |x: Vector<3>| x.cross(unit(axis));
+        Self::new(move |x| to_sphere(across(x), across(point.into()), radius)).checking(
             point,
             &[
                 ("axis's length", Vector::from(axis).norm()),
@@ -84,6 +85,21 @@ impl<const D: usize> std::fmt::Debug for Obstacle<'_, D> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Obstacle").finish_non_exhaustive()
     }
+}
+
+/// The distance from the centre less the radius would carry the rounding of the radius, which may dwarf
+/// the mesh. So this measures from the sphere's point nearest to the origin.
+fn to_sphere<const D: usize>(x: Vector<D>, centre: Vector<D>, radius: f64) -> Scalar {
+    if centre
+        .norm()
+        .value()
+        .is_none_or(|distance| distance < radius / 2.0)
+    {
+        return (x - centre).norm() - radius;
+    }
+    let spoke = -radius * (centre / centre.norm());
+    let way = x - (centre + spoke);
+    way.dot(way + 2.0 * spoke) / ((way + spoke).norm() + radius)
 }
 
 fn unit<const D: usize>(direction: [f64; D]) -> Vector<D> {

@@ -3,6 +3,7 @@
 //! Pairs, weights and normals are no function that can be traced. They are data of a term, which stay
 //! as they are until [`Assembler::pair_at`] renews them.
 
+mod clearance;
 mod pairing;
 mod search;
 mod shape;

@@ -44,12 +44,7 @@ fn drag<const D: usize>(
         Obstacle::plane([0.0; D], up),
         contact.friction(0.3),
     )?;
-    // An update that is not finite rejects a step after it has converged.
-    let veto = model.parameter("veto");
-    let guard = model.history("guard", Region::GLOBAL, |_| {
-        halofem::expr::Scalar::from(0.0)
-    })?;
-    model.update(guard, |p| (-p.parameter(veto)).sqrt())?;
+    let veto = add_veto(&mut model)?;
 
     let (mut solver, mut rows, mut last) = (Solver::with_plan(&model, plan)?, Vec::new(), 0.0);
     solver.set_cutback(Cutback::OFF)?;

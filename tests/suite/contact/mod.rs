@@ -1,11 +1,16 @@
 //! Solves with contact and with cracks, against closed forms.
 
 mod beam;
+mod faults;
 mod friction;
 mod hertz;
+mod newton;
+mod rejection;
 mod surfaces;
 
 use halofem::comm::Comm;
+use halofem::expr::Scalar;
+use halofem::fem::{Model, Parameter, Region};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::PlanKind;
 
@@ -50,54 +55,30 @@ fn mirrored(lines: &[f64]) -> Vec<f64> {
     lines.iter().rev().map(|x| 0.0 - x).collect()
 }
 
-/// Named boxes with nodes of their own, from their grid lines along each axis. Their sides are
+/// Named boxes of quadrilaterals or hexahedra, from their grid lines along each axis. Their sides are
 /// groups such as "lower ymax".
 fn boxes<const D: usize>(all: &[(&str, [Vec<f64>; D])]) -> halofem::Result<MeshData> {
-    let (cell_type, facet_type) = [
-        (CellType::Quad4, CellType::Line2),
-        (CellType::Hex8, CellType::Quad4),
-    ][D - 2];
-    let (mut positions, mut cells, mut groups, mut sides) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for (name, lines) in all {
-        let counts = [0, 1, 2].map(|axis| lines.get(axis).map_or(1, Vec::len));
-        let triples =
-            |[x, y, z]: [usize; 3]| (0..x * y * z).map(move |at| [at % x, at / x % y, at / x / y]);
-        let (first_node, first_cell) = (positions.len(), cells.len() / cell_type.node_count());
-        positions.extend(
-            triples(counts)
-                .map(|at| [0, 1, 2].map(|axis| lines.get(axis).map_or(0.0, |x| x[at[axis]]))),
-        );
-        for at in triples(counts.map(|count| (count - 1).max(1))) {
-            let node = |xi: &[f64; 3]| {
-                let [i, j, k] = [0, 1, 2].map(|axis| at[axis] + usize::from(xi[axis] > 0.0));
-                (first_node + i + counts[0] * (j + counts[1] * k)) as u32
-            };
-            cells.extend(cell_type.reference_nodes().iter().map(node));
-            for (axis, (end, sign)) in
-                (0..D).flat_map(|axis| [(axis, ("min", -1.0)), (axis, ("max", 1.0))])
-            {
-                if at[axis] == if sign < 0.0 { 0 } else { counts[axis] - 2 } {
-                    let corner = |flat: &[f64; 3]| {
-                        let mut xi = [0.0; 3];
-                        (xi[(axis + 1) % D], xi[(axis + 2) % D]) = (flat[0], flat[1]);
-                        xi[axis] = sign;
-                        node(&xi)
-                    };
-                    let nodes: Vec<_> = facet_type.reference_nodes().iter().map(corner).collect();
-                    sides.push((format!("{name} {}{end}", ["x", "y", "z"][axis]), nodes));
-                }
-            }
-        }
-        groups.push((name, first_cell..cells.len() / cell_type.node_count()));
-    }
-    let mut data = MeshData::new(positions).with_cells(cell_type, &cells)?;
-    for (name, cells) in groups {
-        data = data.with_cell_group(name, cells)?;
-    }
-    sides.iter().try_fold(data, |data, (name, nodes)| {
-        data.with_facet_group(name, facet_type, nodes)
-    })
+    boxes_of([CellType::Quad4, CellType::Hex8][D - 2], all)
+}
+
+/// The same of any linear cells.
+fn boxes_of<const D: usize>(
+    cell_type: CellType,
+    all: &[(&str, [Vec<f64>; D])],
+) -> halofem::Result<MeshData> {
+    let bodies = all.iter().map(|(name, lines)| {
+        let divisions = lines.each_ref().map(|lines| lines.len() - 1);
+        let grid = MeshData::grid(cell_type, &divisions, &divisions.map(|count| count as f64))?;
+        let place = |node: [f64; 3]| {
+            [0, 1, 2].map(|axis| {
+                lines
+                    .get(axis)
+                    .map_or(0.0, |x| x[node[axis].round() as usize])
+            })
+        };
+        Ok((name, grid.map_coordinates(place)))
+    });
+    MeshData::join(bodies.collect::<halofem::Result<Vec<_>>>()?)
 }
 
 /// In stripes of this width along x, which cut through any contact zone.
@@ -129,4 +110,13 @@ fn gathered(
         .chunks(4)
         .map(|row| ([row[0], row[1], row[2]], row[3]))
         .collect())
+}
+
+/// A parameter that rejects a step after it has converged, if it is positive: a history's update is then
+/// not finite.
+fn add_veto<const D: usize>(model: &mut Model<D>) -> halofem::Result<Parameter> {
+    let veto = model.parameter("veto");
+    let guard = model.history("guard", Region::GLOBAL, |_| Scalar::from(0.0))?;
+    model.update(guard, |p| (-p.parameter(veto)).sqrt())?;
+    Ok(veto)
 }

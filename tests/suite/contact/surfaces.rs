@@ -2,19 +2,22 @@
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use halofem::Error;
-use halofem::error::ModelError;
-use halofem::fem::{Assembler, Model, Region};
+use halofem::fem::{Assembler, Model};
 use halofem::mechanics::{Contact, LinearElastic, NeoHookean, Obstacle, Solid};
 use halofem::mesh::Entities;
 use halofem::solve::{LoadPath, Solver, Step};
 
 use super::*;
-use crate::fem::faults::cause;
 use crate::launch::on_threads;
 
-const SIDES: [&str; 2] = ["upper ymin", "lower ymax"];
+pub const SIDES: [&str; 2] = ["upper ymin", "lower ymax"];
 
-fn stack<const D: usize>(comm: &Comm, overlap: f64) -> halofem::Result<Mesh> {
+/// One box on another.
+pub fn stack<const D: usize>(
+    comm: &Comm,
+    cell_type: CellType,
+    overlap: f64,
+) -> halofem::Result<Mesh> {
     let lines = |across: [usize; 2], from: f64| {
         std::array::from_fn(|axis| {
             if axis == 1 {
@@ -27,21 +30,23 @@ fn stack<const D: usize>(comm: &Comm, overlap: f64) -> halofem::Result<Mesh> {
     in_stripes(
         comm,
         || {
-            boxes::<D>(&[
-                ("lower", lines([5, 2], -0.5)),
-                ("upper", lines([3, 3], -overlap)),
-            ])
+            boxes_of::<D>(
+                cell_type,
+                &[
+                    ("lower", lines([5, 2], -0.5)),
+                    ("upper", lines([3, 3], -overlap)),
+                ],
+            )
         },
         0.35,
     )
 }
 
 fn patch_test<const D: usize>(
-    comm: &Comm,
+    mut model: Model<D>,
     plan: PlanKind,
     sides: [&str; 2],
 ) -> halofem::Result<()> {
-    let mut model = Model::<D>::new(&stack::<D>(comm, 0.0)?)?;
     let u = model.vector_field("u");
     let solid = Solid::new(u);
     let lower = solid.add(&mut model, "lower", |_| LinearElastic::new(1000.0, 0.25))?;
@@ -93,8 +98,13 @@ fn patch_test<const D: usize>(
 fn a_uniform_pressure_passes_through_meshes_that_do_not_match() {
     in_parallel(|comm, plan| {
         for sides in [SIDES, [SIDES[1], SIDES[0]]] {
-            patch_test::<2>(comm, plan, sides)?;
-            patch_test::<3>(comm, plan, sides)?;
+            let plane = stack::<2>(comm, CellType::Quad4, 0.0)?;
+            patch_test(Model::<2>::new(&plane)?, plan, sides)?;
+            patch_test(Model::axisymmetric(&plane)?, plan, sides)?;
+            for cell_type in [CellType::Hex8, CellType::Tet4] {
+                let solid = stack::<3>(comm, cell_type, 0.0)?;
+                patch_test(Model::<3>::new(&solid)?, plan, sides)?;
+            }
         }
         Ok(())
     });
@@ -190,66 +200,6 @@ fn a_block_slides_across_ranks_and_resumes_on_its_way() {
         .concat();
         assert_abs_diff_eq!(resumed.as_flattened(), whole.as_flattened(), epsilon = 1e-7);
         Ok(())
-    });
-}
-
-#[test]
-fn bad_contacts_are_named() {
-    on_threads(&[1, 3], |comm| {
-        let mut model = Model::<2>::new(&stack::<2>(comm, 0.4).unwrap()).unwrap();
-        let u = model.vector_field("u");
-        let (solid, plain, m) = (Solid::new(u), Contact::default(), &mut model);
-        let floor = || Obstacle::plane([0.0; 2], [0.0, 1.0]);
-        for (result, words) in [
-            (
-                solid.add_contact(m, SIDES, plain.friction(-0.1)),
-                "the friction coefficient must be at least 0, but is -0.1",
-            ),
-            (
-                solid.add_contact(m, SIDES, plain.penalty(0.0)),
-                "the penalty must be positive",
-            ),
-            (solid.add_contact(m, SIDES, plain), "no material stiffens"),
-            (
-                solid.add_contact(m, [SIDES[0]; 2], plain),
-                "two different groups of facets",
-            ),
-            (
-                solid.add_obstacle(m, "lower", floor(), plain),
-                "contact needs facets",
-            ),
-            (
-                solid.add_obstacle(m, SIDES[0], Obstacle::sphere([0.0; 2], -1.0), plain),
-                "radius must be positive",
-            ),
-            (
-                solid.add_obstacle(m, SIDES[0], Obstacle::plane([0.0; 2], [0.0; 2]), plain),
-                "normal's length",
-            ),
-        ] {
-            let message = cause(result).to_string();
-            assert!(message.contains(words), "{message}");
-        }
-        solid
-            .add_contact(&mut model, SIDES, plain.penalty(1.0))
-            .unwrap();
-        let buried = cause(Assembler::new(&model, PLANS[0]));
-        assert!(
-            matches!(buried, ModelError::Buried { node: 18, depth, .. } if (depth - 0.4).abs() < 1e-12),
-            "{buried}"
-        );
-
-        let data = || MeshData::grid(CellType::Quad9, &[2, 2], &[1.0; 2]);
-        let mut model =
-            Model::<2>::new(&Mesh::distribute(comm, data, Partition::curve()).unwrap()).unwrap();
-        let u = model.vector_field("u");
-        let refused = cause(model.energy(Region::facing(u, "xmin", "xmax"), |p| p.jump(u)[0]));
-        assert!(
-            refused
-                .to_string()
-                .contains("needs linear facets, but \"xmin\" has line3"),
-            "{refused}"
-        );
     });
 }
 
