@@ -42,6 +42,7 @@ pub struct Check {
     found: f64,
     expected: f64,
     tolerance: f64,
+    scale: f64,
 }
 
 impl Check {
@@ -51,11 +52,18 @@ impl Check {
             found,
             expected,
             tolerance,
+            scale: expected,
         }
     }
 
+    /// With the error relative to something else, since the reference value may be 0.
+    #[allow(dead_code, reason = "not every example has such a value")]
+    pub fn relative_to(self, scale: f64) -> Self {
+        Self { scale, ..self }
+    }
+
     fn error(&self) -> f64 {
-        (self.found / self.expected - 1.0).abs()
+        ((self.found - self.expected) / self.scale).abs()
     }
 
     fn passes(&self) -> bool {
@@ -70,12 +78,25 @@ impl Display for Check {
             found,
             expected,
             tolerance,
+            ..
         } = self;
+        let [found, expected] = [found, expected].map(|&value| short(value));
         let (error, tolerance) = (100.0 * self.error(), 100.0 * tolerance);
         write!(
             f,
-            "{name} is {found:.4} against {expected:.4}: off by {error:.4} %, with {tolerance} % allowed"
+            "{name} is {found} against {expected}: off by {error:.4} %, with {} % allowed",
+            short(tolerance)
         )
+    }
+}
+
+/// To six significant digits, in any units.
+pub fn short(value: f64) -> String {
+    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-3..1e5).contains(&rounded.abs()) {
+        rounded.to_string()
+    } else {
+        format!("{rounded:e}")
     }
 }
 

@@ -83,9 +83,9 @@ impl Panel {
             .caption(&self.title, (FONT, 18))
             .margin(10)
             .x_label_area_size(40)
-            .y_label_area_size(46)
+            .y_label_area_size(64)
             .build_cartesian_2d(self.range(|point| point.0), self.range(|point| point.1))?;
-        let short = |value: &f64| (*value as f32).to_string();
+        let short = |value: &f64| super::short(*value);
         chart
             .configure_mesh()
             .max_light_lines(0)

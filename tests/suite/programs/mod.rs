@@ -3,7 +3,9 @@
 mod assembly;
 mod cook;
 mod exchange;
+mod hertz;
 mod hyperelastic;
+mod ironing;
 mod own_elements;
 mod partition;
 mod plasticity;
