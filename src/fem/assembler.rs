@@ -207,7 +207,10 @@ impl Assembler {
             .shift(offsets.unwrap_or(&self.offsets), 1.0, &mut self.unknowns);
         // Copies for interfaces and contacts have no offsets of their own.
         if self.whole.layout().fields().len() > self.context.layouts.len() {
-            super::refresh_copies(&self.whole, &mut self.unknowns)?;
+            match offsets {
+                Some(_) => super::refresh_copies(&self.whole, &mut self.unknowns)?,
+                None => self.shift_copies()?,
+            }
         }
         scattered
     }

@@ -60,7 +60,7 @@ impl ElementLoop {
     pub fn new(plan: &dyn Plan, sets: &[Elements]) -> Result<Self> {
         Ok(Self {
             comm: plan.comm().clone(),
-            state: Mutex::new(State::new(plan.share(), sets)?),
+            state: Mutex::new(State::new(plan.share(), ElementMap::new(plan, sets)?, sets)),
         })
     }
 
@@ -82,9 +82,10 @@ impl ElementLoop {
             (unknown as usize) < layout.local_len() && old == layout.natural_id(unknown)
         });
         let prescribed = plan.shared().spread_prescribed(&kept)?;
+        let map = state.map.update(&plan, sets)?;
         *state = State {
             prescribed,
-            ..State::new(plan, sets)?
+            ..State::new(plan, map, sets)
         };
         Ok(())
     }
@@ -186,16 +187,14 @@ impl ElementLoop {
 }
 
 impl State {
-    /// Collective.
-    fn new(plan: AnyPlan, sets: &[Elements]) -> Result<Self> {
-        let map = ElementMap::new(&plan, sets)?;
+    fn new(plan: AnyPlan, map: ElementMap, sets: &[Elements]) -> Self {
         let used = sets.iter().filter(|set| set.len() > 0);
         let size = used.map(Elements::unknowns_each).max().unwrap_or(0);
         let worker = Worker {
             input: vec![0.0; size],
             output: vec![0.0; size * size],
         };
-        Ok(Self {
+        Self {
             map,
             inputs: Inputs {
                 sets: sets.to_vec(),
@@ -205,7 +204,7 @@ impl State {
             forces: vec![0.0; plan.local_len()],
             workers: vec![worker; rayon::current_num_threads()],
             plan,
-        })
+        }
     }
 
     /// Collective.

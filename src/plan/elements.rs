@@ -14,17 +14,25 @@ use crate::error::PlanError;
 ///
 /// An element's unknowns are ordered field by field, then node by node, then by component. All of
 /// them are coupled. The connectivity is shared, so clones are cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Elements {
     pub(super) parts: Vec<Part>,
 }
 
 /// The nodes on which the elements use one field.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Eq)]
 pub(super) struct Part {
     pub field: FieldLayout,
     pub nodes_each: usize,
     pub connectivity: Arc<[u32]>,
+}
+
+impl PartialEq for Part {
+    fn eq(&self, other: &Self) -> bool {
+        let (own, others) = (&self.connectivity, &other.connectivity);
+        (self.field, self.nodes_each) == (other.field, other.nodes_each)
+            && (Arc::ptr_eq(own, others) || own == others)
+    }
 }
 
 impl Part {
@@ -93,6 +101,23 @@ impl Elements {
             .flat_map(|(first, components)| first..first + components)
     }
 
+    /// For each element, whether the unknowns of any of its nodes pass a test.
+    pub(super) fn have_node(&self, test: impl Fn(Range<usize>) -> bool) -> Vec<bool> {
+        let mut found = vec![false; self.len()];
+        for part in &self.parts {
+            let width = part.field.components;
+            let firsts = part.field.range().step_by(width);
+            let passes: Vec<_> = firsts.map(|first| test(first..first + width)).collect();
+            if passes.contains(&true) {
+                let elements = part.connectivity.chunks_exact(part.nodes_each);
+                for (found, nodes) in found.iter_mut().zip(elements) {
+                    *found = (nodes.iter()).fold(*found, |any, &node| any | passes[node as usize]);
+                }
+            }
+        }
+        found
+    }
+
     pub(super) fn check(&self, comm: &Comm, local_len: usize) -> Result<()> {
         for Part {
             field,
@@ -137,10 +162,11 @@ impl Elements {
         )
     }
 
-    /// Splits the elements in two. Those in which each node's free components share a block that
-    /// is `usable` get a slot for each node. The others get a slot for each unknown.
+    /// Splits the `chosen` elements, or all, in two. Those in which each node's free components share
+    /// a block that is `usable` get a slot for each node. The others get a slot for each unknown.
     pub(super) fn slot_tables(
         &self,
+        chosen: Option<&[bool]>,
         block_of: &[u32],
         usable: impl Fn(u32) -> bool,
     ) -> [SlotTable; 2] {
@@ -165,11 +191,13 @@ impl Elements {
             elements: Vec::with_capacity(room),
             blocks: Vec::with_capacity(room * slots_each),
         };
+        let is_chosen = |&element: &u32| chosen.is_none_or(|chosen| chosen[element as usize]);
+        let elements = (0..self.len() as u32).filter(is_chosen);
         let (mut by_node, mut by_unknown) = (
-            table(self.nodes_each(), self.len()),
+            table(self.nodes_each(), elements.clone().count()),
             table(self.unknowns_each(), 0),
         );
-        for element in 0..self.len() as u32 {
+        for element in elements {
             let start = by_node.blocks.len();
             for (part, blocks) in self.parts.iter().zip(&node_blocks) {
                 by_node.blocks.extend(

@@ -23,7 +23,7 @@ pub struct ExchangePlan {
 impl ExchangePlan {
     /// Works out all routes. Without a pattern, the plan moves vectors only. Collective.
     pub fn new(layout: &Layout, pattern: Option<&Pattern>) -> Result<Self> {
-        build(layout.comm().duplicate()?, layout, pattern).map(Self::around)
+        build(layout.comm().duplicate()?, layout, pattern, None).map(Self::around)
     }
 
     /// The layout that the plan was built from, with its ghost map.
@@ -35,7 +35,12 @@ impl ExchangePlan {
 }
 
 /// Collective.
-pub(super) fn build(own_comm: Comm, layout: &Layout, pattern: Option<&Pattern>) -> Result<Shared> {
+pub(super) fn build(
+    own_comm: Comm,
+    layout: &Layout,
+    pattern: Option<&Pattern>,
+    earlier: Option<&Sparsity>,
+) -> Result<Shared> {
     // Set-up uses the layout's communicator, whose channel for discovery already exists.
     let (comm, numbering) = (layout.comm(), &layout.numbering);
     check::same_everywhere(comm, "whether there is a pattern", pattern.is_some())?;
@@ -43,7 +48,7 @@ pub(super) fn build(own_comm: Comm, layout: &Layout, pattern: Option<&Pattern>) 
     let lent = lent.map(|(rank, rows)| (rank, rows.into_iter().map(|row| [row as usize, 1])));
     let route = Route::between_neighbours(numbering.owners.clone(), lent);
     let matrix = |pattern| -> Result<_> {
-        let (sparsity, incoming) = Sparsity::new(comm, numbering, pattern)?;
+        let (sparsity, incoming) = Sparsity::new(comm, numbering, pattern, earlier)?;
         let route = Route::between_neighbours(sparsity.outgoing(), incoming);
         Ok((sparsity, route))
     };

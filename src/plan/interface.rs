@@ -109,6 +109,9 @@ pub trait Plan: Sealed + Send + Sync {
     ///
     /// The layout must give each row to the same unknown as before, as [`Layout::with_ghosts`] does.
     /// This plan is left as it is, and so is whatever was made from it.
+    ///
+    /// The result is that of a new plan. It takes less time for each set of [`Elements`](super::Elements)
+    /// that both patterns have, so keep those that change in sets of their own.
     fn update(&self, layout: &Layout, pattern: Option<&Pattern>) -> Result<Self>
     where
         Self: Sized,

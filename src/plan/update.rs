@@ -25,9 +25,14 @@ impl Shared {
             }
             _ => Ok(()),
         })?;
+        let earlier = self.matrix.as_ref().map(|(sparsity, _)| sparsity);
         let new = match (layout.or(own_layout), kind) {
-            (Some(layout), PlanKind::Exchange) => exchange::build(comm.clone(), layout, pattern),
-            (Some(layout), _) => allreduce::build::from_layout(comm.clone(), layout, pattern),
+            (Some(layout), PlanKind::Exchange) => {
+                exchange::build(comm.clone(), layout, pattern, earlier)
+            }
+            (Some(layout), _) => {
+                allreduce::build::from_layout(comm.clone(), layout, pattern, earlier)
+            }
             (None, _) => allreduce::build::replicated(
                 comm.clone(),
                 self.callers_comm(),
@@ -46,6 +51,7 @@ impl Shared {
             .into())
         })?;
         if let Some(layout) = layout
+            && comm.any(!own_layout.is_some_and(|own| own.shares_rows_with(layout)))?
             && layout.digest()? != own_layout.map_or(Ok(0), Layout::digest)?
         {
             return Err(PlanError::Renumbered.into());

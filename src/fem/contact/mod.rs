@@ -5,6 +5,7 @@
 
 mod clearance;
 mod pairing;
+mod rendezvous;
 mod search;
 mod shape;
 mod stencils;
@@ -18,7 +19,7 @@ use super::support::Context;
 use super::term::Term;
 use super::{Assembler, Model};
 use crate::Result;
-use crate::plan::{ElementMap, Elements, Layout, Pattern, Plan};
+use crate::plan::{Elements, Layout, Pattern, Plan};
 
 /// All pairs of surfaces of a model on this rank.
 #[derive(Debug)]
@@ -29,12 +30,24 @@ pub(super) struct Contacts {
     /// Of all unknowns and of the free ones, without the pairings' copies.
     layouts: [Layout; 2],
     /// Local vectors at the start of the next step and of the last accepted one, or empty without
-    /// any pairing.
+    /// any pairing. Whoever sets them must pair again before the next pass.
     pub origins: [Vec<f64>; 2],
     /// Whether the weights are those that the last accepted step ended with.
     pub are_accepted: bool,
     /// How often the plan has changed.
     pub updates: usize,
+    /// The step whose previous jumps are in `paired`, until the weights or the origins change.
+    loaded: Option<Step>,
+    copy_offsets: Option<CopyOffsets>,
+}
+
+/// The offsets of all copies, those of interfaces too.
+#[derive(Debug)]
+struct CopyOffsets {
+    /// That they hold for.
+    parameters: Vec<f64>,
+    /// Those that are not zero, each after its local unknown.
+    offsets: Vec<(usize, f64)>,
 }
 
 /// The elements of all terms, on the layouts with every copy.
@@ -86,6 +99,8 @@ impl Contacts {
             origins: Default::default(),
             are_accepted: true,
             updates: 0,
+            loaded: None,
+            copy_offsets: None,
         })
     }
 
@@ -126,6 +141,7 @@ impl Contacts {
     }
 
     pub fn integrate(&mut self, context: &Context, local: &[f64]) {
+        self.loaded = None;
         for (pairing, paired) in self.pairings.iter_mut().zip(&mut self.paired) {
             pairing.integrate(local, context.names.axis_width.is_some(), paired);
         }
@@ -134,10 +150,14 @@ impl Contacts {
     /// Computes the jumps that a pass reads.
     pub fn load(&mut self, step: Step, sources: &[&[f64]]) {
         let origin = &self.origins[usize::from(step == Step::Accepted)];
+        let has_previous = self.loaded.replace(step) == Some(step);
         for (pairing, paired) in self.pairings.iter().zip(&mut self.paired) {
             for (jumps, source) in paired.jumps.iter_mut().zip(sources) {
                 jumps.clear();
                 jumps.extend(pairing.jumps(source));
+            }
+            if has_previous {
+                continue;
             }
             for (row, jump) in paired.rows.iter_mut().zip(pairing.jumps(origin)) {
                 row[Paired::PREVIOUS_JUMP] = jump;
@@ -150,7 +170,7 @@ impl Contacts {
         if !self.pairings.is_empty() {
             self.origins.swap(0, 1);
             self.origins[0] = local.into();
-            self.are_accepted = true;
+            (self.are_accepted, self.loaded) = (true, None);
         }
     }
 }
@@ -197,6 +217,31 @@ impl Assembler {
         Ok(has_changed)
     }
 
+    /// Adds to each copy among the unknowns the current offset of its original. Collective, but
+    /// silent until the parameters or the copies change.
+    pub(super) fn shift_copies(&mut self) -> Result<()> {
+        let known = self.contacts.copy_offsets.take();
+        let known = match known.filter(|known| known.parameters == self.parameters) {
+            Some(known) => known,
+            None => {
+                let mut local = vec![0.0; self.unknowns.len()];
+                self.constraints.shift(&self.offsets, 1.0, &mut local);
+                super::refresh_copies(&self.whole, &mut local)?;
+                let originals = self.context.layouts.iter().map(|field| field.range().len());
+                let copies = local.into_iter().enumerate().skip(originals.sum());
+                CopyOffsets {
+                    parameters: self.parameters.clone(),
+                    offsets: copies.filter(|(_, offset)| *offset != 0.0).collect(),
+                }
+            }
+        };
+        let CopyOffsets { offsets, .. } = self.contacts.copy_offsets.insert(known);
+        offsets
+            .iter()
+            .for_each(|&(copy, offset)| self.unknowns[copy] += offset);
+        Ok(())
+    }
+
     /// Collective.
     fn rewire(&mut self) -> Result<()> {
         let Wiring {
@@ -208,8 +253,9 @@ impl Assembler {
             .plan
             .update(&free, Some(&Pattern::from_elements(&sets)))?;
         self.whole = self.whole.update(&whole, None)?;
-        (self.map, self.members) = (ElementMap::new(&self.plan, &sets)?, members);
+        (self.map, self.members) = (self.map.update(&self.plan, &sets)?, members);
         self.contacts.updates += 1;
+        self.contacts.copy_offsets = None;
         for local in [&mut self.direction, &mut self.forces] {
             local.resize(whole.local_len(), 0.0);
         }

@@ -41,8 +41,8 @@ pub(in crate::fem) struct Pairing {
     /// The same when the stencils were made, which have room for them.
     room: Vec<Vec<Corners>>,
     pub(super) stencils: Stencils,
-    /// The displacements of both surfaces' facets here at the last search, and how far they may change.
-    searched_at: Vec<[[f64; 3]; 4]>,
+    /// The displacements of both surfaces' nodes here at the last search, and how far they may change.
+    searched_at: Vec<[f64; 3]>,
     margin: f64,
 }
 
@@ -94,21 +94,17 @@ impl Pairing {
     /// Brings the pairs up to date for the displacements at the step's start and now, and says whether
     /// there are new ones on this rank. The local vector's copies are then out of date. Collective.
     pub fn search(&mut self, times: [&[f64]; 2]) -> Result<bool> {
-        let (comm, [first, second]) = (self.mesh.comm().clone(), self.moving(times)?);
-        let now = || {
-            first
-                .iter()
-                .chain(&second)
-                .map(|moving| moving.displacements[1])
-        };
-        let ways = now().flatten().zip(self.searched_at.as_flattened());
+        let comm = self.mesh.comm().clone();
+        let ways = self.displacements(times[1])?.zip(&self.searched_at);
         let moved = ways.map(|(to, &from)| (Vector3::from(to) - Vector3::from(from)).norm());
         if 2.0 * comm.all_reduce_value(moved.fold(0.0, f64::max), Op::Max)? < self.margin {
             return Ok(false);
         }
+        let [first, second] = self.moving(times)?;
         let sizes = first.iter().map(|moving| moving.now().size());
         self.margin = MARGIN * comm.all_reduce_value(sizes.fold(f64::MAX, f64::min), Op::Min)?;
-        self.searched_at = now().collect();
+        let now = self.displacements(times[1])?.collect();
+        self.searched_at = now;
         let (lists, others) = search::candidates(&comm, &first, &second)?;
         let known = |(list, room): (&Vec<u32>, &Vec<Corners>)| {
             let find = |&other: &u32| {
@@ -142,6 +138,13 @@ impl Pairing {
             .collect();
         (self.stencils, self.room) = (Stencils::new(self), self.near.clone());
         Ok(true)
+    }
+
+    /// At the nodes of the facets of [`Self::moving`].
+    fn displacements(&self, local: &[f64]) -> Result<impl Iterator<Item = [f64; 3]>> {
+        let first = (0..self.point_of.len() as u32).map(|copy| self.displacement(copy, local));
+        let second = self.mesh.group(&self.sides[1])?.nodes().iter();
+        Ok(first.chain(second.map(|&node| padded(self.own, node, local))))
     }
 
     /// The first surface's facets around the points, and this rank's own of the second.

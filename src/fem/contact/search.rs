@@ -5,6 +5,7 @@ use nalgebra::Vector3;
 use rstar::primitives::{GeomWithData, Rectangle};
 use rstar::{AABB, RTree};
 
+use super::rendezvous::{self, Bounds, is_real};
 use super::shape::Shape;
 use crate::Result;
 use crate::comm::Comm;
@@ -43,8 +44,6 @@ impl Moving {
     }
 }
 
-type Bounds = [[f64; 3]; 2];
-
 fn around(points: impl IntoIterator<Item = Vector3<f64>>) -> Bounds {
     let empty = [Vector3::repeat(f64::MAX), Vector3::repeat(f64::MIN)];
     let grow = |[low, high]: [Vector3<f64>; 2], x: Vector3<f64>| [low.inf(&x), high.sup(&x)];
@@ -70,20 +69,20 @@ impl Tree {
     }
 }
 
-fn is_real([low, high]: &Bounds) -> bool {
-    (0..3).all(|axis| low[axis] <= high[axis] && (high[axis] - low[axis]).is_finite())
+/// Of the boxes that are real.
+fn union(boxes: impl Iterator<Item = Bounds>) -> Bounds {
+    around(boxes.filter(is_real).flatten().map(Vector3::from))
 }
 
 /// The facets of all ranks that meet each of this rank's boxes, as indices into the list that is also
 /// returned. That list is in an order that does not depend on the partition. Collective.
 fn meeting(comm: &Comm, boxes: &[Bounds], own: &[Moving]) -> Result<(Vec<Vec<u32>>, Vec<Moving>)> {
-    let all = around(boxes.iter().flatten().map(|&x| Vector3::from(x)));
-    let ranks = comm.all_gather_vec(all.as_flattened())?;
-    let ranks = Tree::new(bytemuck::cast_slice::<_, Bounds>(&ranks).iter().copied());
-    let copies = own.iter().flat_map(|moving| {
-        ranks
-            .meeting(moving.swept(0.0))
-            .map(move |rank| (rank, *moving))
+    let swept: Vec<_> = own.iter().map(|moving| moving.swept(0.0)).collect();
+    let [offered, wanted] = [&swept, boxes].map(|all| union(all.iter().copied()));
+    let claims = &rendezvous::claims_on(comm, offered, wanted)?;
+    let ranks = Tree::new(claims.iter().map(|claim| claim.bounds));
+    let copies = own.iter().zip(swept).flat_map(|(moving, bounds)| {
+        (ranks.meeting(bounds)).map(move |at| (claims[at].rank as usize, *moving))
     });
     let mut arrived: Vec<_> = comm.deliver(copies)?.collect();
     arrived.sort_by(|a, b| a.facet.ids().cmp(b.facet.ids()));

@@ -16,6 +16,7 @@ pub(in crate::plan) fn from_layout(
     own_comm: Comm,
     layout: &Layout,
     pattern: Option<&Pattern>,
+    earlier: Option<&Sparsity>,
 ) -> Result<Shared> {
     let comm = layout.comm();
     check::same_everywhere(comm, "whether there is a pattern", pattern.is_some())?;
@@ -29,7 +30,7 @@ pub(in crate::plan) fn from_layout(
         block_size: layout.numbering.block_size,
         vectors: Vectors::new(layout, &numbering, Route::Whole(Whole { ranges, ghosts }))?,
         matrix: pattern
-            .map(|pattern| matrix(comm, numbering, pattern))
+            .map(|pattern| matrix(comm, numbering, pattern, earlier))
             .transpose()?,
         idle: Mutex::default(),
     })
@@ -68,7 +69,7 @@ pub(in crate::plan) fn replicated(
     });
     let (widths, globals) = (vec![1; shared.owned_len()], (0..size).map(Some));
     let numbering = Numbering::new(comm, shared.owned.start, &widths, ghosts.collect(), globals)?;
-    shared.matrix = Some(matrix(comm, numbering, pattern)?);
+    shared.matrix = Some(matrix(comm, numbering, pattern, None)?);
     shared.source = Source::Replicated(comm.clone(), pattern.entries.as_slice().into());
     Ok(shared)
 }
@@ -119,8 +120,13 @@ fn deal_out(comm: &Comm, old: &Numbering) -> Result<(Numbering, Arc<Ranges>)> {
 }
 
 /// The whole matrix is the ranks' owned values, one after another. Collective.
-fn matrix(comm: &Comm, numbering: Numbering, pattern: &Pattern) -> Result<(Sparsity, Route)> {
-    let (sparsity, mut incoming) = Sparsity::new(comm, &Arc::new(numbering), pattern)?;
+fn matrix(
+    comm: &Comm,
+    numbering: Numbering,
+    pattern: &Pattern,
+    earlier: Option<&Sparsity>,
+) -> Result<(Sparsity, Route)> {
+    let (sparsity, mut incoming) = Sparsity::new(comm, &Arc::new(numbering), pattern, earlier)?;
     let ranges = Ranges::consecutive(comm.all_gather_vec(&[sparsity.owned_nnz()])?);
     let first = ranges.of(comm.rank()).start;
     for [position, _] in incoming.iter_mut().flat_map(|(_, runs)| runs) {

@@ -40,7 +40,7 @@ impl AllreducePlan {
     /// A plan for the same inputs, and the same local vectors, as an exchange plan. Global indices
     /// are the layout's, and the block rule deals them out by whole nodes. Collective.
     pub fn new(layout: &Layout, pattern: Option<&Pattern>) -> Result<Self> {
-        build::from_layout(layout.comm().duplicate()?, layout, pattern).map(Self::around)
+        build::from_layout(layout.comm().duplicate()?, layout, pattern, None).map(Self::around)
     }
 
     /// A plan whose local vector is the whole vector. The pattern is the global one, and must be

@@ -61,11 +61,32 @@ impl<'a> Batch<'a> {
 impl ElementMap {
     /// Finds the positions of elements whose couplings are all in the plan's pattern. Collective.
     pub fn new(plan: &dyn Plan, sets: &[Elements]) -> Result<Self> {
+        Self::build(plan, sets, None)
+    }
+
+    /// The map that [`new`](Self::new) would give for an [updated](Plan::update) plan. Of the sets
+    /// that this map has too, only the elements in changed rows are placed again. Collective.
+    pub fn update(&self, plan: &dyn Plan, sets: &[Elements]) -> Result<Self> {
+        Self::build(plan, sets, Some((&self.sets, self.plan.sparsity()?)))
+    }
+
+    fn build(
+        plan: &dyn Plan,
+        sets: &[Elements],
+        earlier: Option<(&[SetPositions], &Sparsity)>,
+    ) -> Result<Self> {
         let (comm, sparsity) = (plan.comm(), plan.sparsity()?);
+        let is_kept = earlier.map(|(_, old)| sparsity.rows_as_in(old));
+        let known = |set: &Elements| {
+            let (old_sets, old) = earlier?;
+            let same = old_sets.iter().find(|old| old.elements == *set)?;
+            let is_in_place = old.numbering.places_like(&sparsity.numbering, set);
+            is_in_place.then_some(same).zip(is_kept.as_deref())
+        };
         let block_of = sparsity.blocks.of_unknowns(&sparsity.numbering);
         let positions = sets.iter().enumerate().map(|(position, set)| {
             set.check(comm, plan.local_len())?;
-            SetPositions::new(set, sparsity, &block_of).map_err(|element| {
+            SetPositions::new(set, sparsity, &block_of, known(set)).map_err(|element| {
                 let (set, element, rank) = (position, element as usize, comm.rank());
                 PlanError::OutsidePattern { set, element, rank }.into()
             })

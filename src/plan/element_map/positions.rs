@@ -34,11 +34,13 @@ pub(super) struct SetPositions {
 }
 
 impl SetPositions {
-    /// Fails with an element that the pattern lacks.
+    /// `earlier` has the positions of the same elements on the same owned rows, and says which rows
+    /// are as they were then. Fails with an element that the pattern lacks.
     pub fn new(
         set: &Elements,
         sparsity: &Sparsity,
         block_of: &[u32],
+        earlier: Option<(&Self, &[bool])>,
     ) -> Result<(Self, Vec<Group>), u32> {
         let is_short = |block: u32| {
             sparsity.rows[block as usize]
@@ -46,8 +48,16 @@ impl SetPositions {
                 .iter()
                 .all(|&stride| stride <= u32::from(u16::MAX))
         };
-        let [nodes, unknowns] = set.slot_tables(block_of, is_short);
-        let mut by_node = vec![0; set.len() * nodes.slots_each.pow(2)];
+        let stale = earlier.map(|(old, is_kept)| {
+            let mut stale = set.outside(is_kept, block_of);
+            (old.irregular.iter()).for_each(|&element| stale[element as usize] = true);
+            stale
+        });
+        let [nodes, unknowns] = set.slot_tables(stale.as_deref(), block_of, is_short);
+        let mut by_node = match earlier {
+            Some((old, _)) => old.by_node.clone(),
+            None => vec![0; set.len() * nodes.slots_each.pow(2)],
+        };
         fill_offsets(
             &nodes,
             sparsity,
@@ -63,7 +73,7 @@ impl SetPositions {
             |position| position,
             |offset| offset,
         )?;
-        let groups = classify(set, sparsity, block_of, [&nodes, &unknowns]);
+        let groups = classify(set, sparsity, block_of, &unknowns.elements);
         Ok((
             Self {
                 elements: set.clone(),
@@ -91,7 +101,8 @@ fn fill_offsets<T>(
     let (n, around) = (table.slots_each, table.incidence(sparsity.blocks.len()));
     // For each column, the row that it was last seen in and its offset there.
     let mut seen = vec![(ABSENT, 0); sparsity.column_count()];
-    for row in 0..sparsity.blocks.len() as u32 {
+    for row in (0..sparsity.blocks.len() as u32).filter(|&row| !around.get(row as usize).is_empty())
+    {
         sparsity
             .offsets(row as usize)
             .for_each(|(column, offset)| seen[column as usize] = (row, offset));
@@ -128,24 +139,20 @@ fn classify(
     set: &Elements,
     sparsity: &Sparsity,
     block_of: &[u32],
-    [nodes, unknowns]: [&SlotTable; 2],
+    irregular: &[u32],
 ) -> Vec<Group> {
-    let part = &set.parts[0];
-    let is_plain = |first: usize| {
+    let Sparsity {
+        blocks, numbering, ..
+    } = sparsity;
+    let is_odd = set.have_node(|unknowns| {
         let (block, rows) = (
-            block_of[first] as usize,
-            &sparsity.numbering.row_of[first..][..part.field.components],
+            block_of[unknowns.start] as usize,
+            &numbering.row_of[unknowns],
         );
-        set.parts.len() == 1
-            && block < sparsity.blocks.owned
-            && sparsity.blocks.rows(block).eq(rows.iter().copied())
-    };
-    let plain: Vec<_> = part
-        .field
-        .range()
-        .step_by(part.field.components)
-        .map(is_plain)
-        .collect();
+        set.parts.len() > 1 || block >= blocks.owned || !blocks.rows(block).eq(rows.iter().copied())
+    });
+    let is_ghost = |&block: &u32| block != ABSENT && block as usize >= blocks.owned;
+    let has_ghost = set.have_node(|unknowns| block_of[unknowns].iter().any(is_ghost));
     let mut groups = [
         (Phase::Rest, Class::Plain),
         (Phase::Rest, Class::ByNode),
@@ -158,19 +165,13 @@ fn classify(
         class,
         elements: Vec::new(),
     });
-    for (table, first_group) in [(nodes, 1), (unknowns, 3)] {
-        for (position, &element) in table.elements.iter().enumerate() {
-            let is_ghost =
-                |&block: &u32| block != ABSENT && block as usize >= sparsity.blocks.owned;
-            let group = if first_group == 1
-                && part.nodes(element).iter().all(|&node| plain[node as usize])
-            {
-                0
-            } else {
-                first_group + usize::from(table.blocks_of(position).iter().any(is_ghost))
-            };
-            groups[group].elements.push(element);
-        }
+    let mut irregular = irregular.iter().peekable();
+    for ((is_odd, has_ghost), element) in is_odd.into_iter().zip(has_ghost).zip(0..) {
+        let group = match irregular.next_if_eq(&&element) {
+            Some(_) => 3 + usize::from(has_ghost),
+            None => usize::from(is_odd) + usize::from(has_ghost),
+        };
+        groups[group].elements.push(element);
     }
     groups
         .into_iter()

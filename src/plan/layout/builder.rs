@@ -132,6 +132,7 @@ impl<'a> LayoutBuilder<'a> {
             is_primary: numbering.row_of.iter().map(is_owned).collect(),
             comm: self.comm,
             twin: None,
+            lineage: Arc::default(),
             fields: fields.into(),
             names: Arc::new(Names {
                 parts,

@@ -65,6 +65,7 @@ impl Layout {
         Self {
             comm: self.comm.clone(),
             twin: None,
+            lineage: Arc::clone(&self.lineage),
             fields: fields.collect(),
             names: Arc::new(Names {
                 parts: self.names.parts.clone(),

@@ -69,6 +69,7 @@ impl Layout {
         Ok(Self {
             comm: comm.clone(),
             twin: None,
+            lineage: Arc::default(),
             fields: [field].into(),
             is_primary: choose_primaries(comm, &numbering)?,
             names: Arc::new(names(&numbering, ids, components)),

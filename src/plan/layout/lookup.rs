@@ -11,7 +11,7 @@ use super::{FieldLayout, Layout, NaturalId};
 use crate::Result;
 use crate::comm::map_lists;
 use crate::plan::check;
-use crate::plan::numbering::{Numbering, Place};
+use crate::plan::numbering::{ABSENT, Numbering, Place};
 
 impl Layout {
     /// The same rows, with more of a field's nodes at the end of the local vector. They are given
@@ -61,6 +61,7 @@ impl Layout {
         let widen = |twin| Twin::new(Recipe::Ghosts(twin, field, node_ids.to_vec()));
         let layout = Self {
             twin: self.twin.clone().map(widen),
+            lineage: Arc::clone(&self.lineage),
             comm: comm.clone(),
             fields: self.fields.iter().copied().chain([added]).collect(),
             names: Arc::new(names),
@@ -77,32 +78,47 @@ impl Layout {
         if !comm.any(!names.is_empty())? {
             return Ok(Vec::new());
         }
-        let asked = names
-            .iter()
-            .map(|name| Entry::new(name.field, name.node, Claim::Asking));
+        let same_node = |a: &NaturalId, b: &NaturalId| (a.field, a.node) == (b.field, b.node);
+        let nodes = names.chunk_by(same_node);
+        let asked = (nodes.clone()).map(|at| Entry::new(at[0].field, at[0].node, Claim::Asking));
         let held = self.original_parts().flat_map(|part| {
             let ids = part.ids.iter();
             ids.map(|&id| Entry::new(part.field, id, Claim::Indifferent))
         });
         let holders = directory::find_owners(comm, asked.chain(held))?;
-        let questions = holders
-            .iter()
-            .zip(names)
-            .map(|(holder, name)| (holder.owner(), name.packed()));
+        let questions = nodes.zip(holders).flat_map(|(names, holder)| {
+            names
+                .iter()
+                .map(move |name| (holder.owner(), name.packed()))
+        });
         comm.ask_together(questions, |lists| {
-            // An unknown that has been dropped is not found, and so stays fixed.
             let asked = lists.iter().flat_map(|(_, names)| names);
-            let mut places: FxHashMap<_, _> = asked.map(|&name| (name, Place::FIXED)).collect();
-            if !places.is_empty() {
-                for (local, &row) in self.numbering.row_of.iter().enumerate() {
-                    let name = self.names.of(local);
-                    if let Some(place) = name.and_then(|name| places.get_mut(&name.packed())) {
-                        *place = self.numbering.place(row, comm.rank());
-                    }
-                }
+            let firsts = self.first_positions(asked.map(|&[field, node, _]| [field, node]));
+            // An unknown that has been dropped keeps no row here, and so stays fixed.
+            let mut rows = vec![ABSENT; self.names.len()];
+            for (local, &row) in self.numbering.row_of.iter().enumerate() {
+                self.names.position(local).inspect(|&at| rows[at] = row);
             }
-            Ok(map_lists(&lists, |name| places[&name]))
+            Ok(map_lists(&lists, |[field, node, component]| {
+                let row = rows[firsts[&[field, node]] + component as usize];
+                self.numbering.place(row, comm.rank())
+            }))
         })
+    }
+
+    /// Where some of this rank's nodes, given as `[field, id]`, start in the list of names.
+    fn first_positions(&self, nodes: impl Iterator<Item = [u64; 2]>) -> FxHashMap<[u64; 2], usize> {
+        let (mut firsts, mut position): (FxHashMap<_, _>, _) =
+            (nodes.map(|node| (node, 0)).collect(), 0);
+        for part in self.original_parts() {
+            for &id in part.ids.iter() {
+                if let Some(first) = firsts.get_mut(&[part.field as u64, id]) {
+                    *first = position;
+                }
+                position += part.components;
+            }
+        }
+        firsts
     }
 
     fn original_parts(&self) -> impl Iterator<Item = &NamedNodes> + Clone {

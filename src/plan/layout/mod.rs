@@ -38,6 +38,8 @@ pub struct Layout {
     pub(super) is_primary: Arc<[bool]>,
     /// Once unknowns have been fixed.
     twin: Option<Arc<prescribed::Twin>>,
+    /// Shared by the layouts that were made from one another with no new numbering.
+    lineage: Arc<()>,
 }
 
 /// Where one field lies in the local vector: node after node, each with all its components.
@@ -142,6 +144,11 @@ impl Layout {
     /// The name of a local unknown, unless it is out of range or absent from a hand-made map.
     pub fn natural_id(&self, local: u32) -> Option<NaturalId> {
         self.names.of(local as usize)
+    }
+
+    /// If so on all ranks, the two have the same [digest](Self::digest).
+    pub(super) fn shares_rows_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.lineage, &other.lineage)
     }
 
     /// A sum that tells whether two layouts give each row to the same unknown. Rows that are named

@@ -88,6 +88,7 @@ impl Layout {
                 .map(|(&was, &row)| was && has_stayed(row))
                 .collect(),
             numbering: numbering.into(),
+            lineage: Default::default(),
             ..self.clone()
         })
     }

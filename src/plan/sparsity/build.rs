@@ -30,11 +30,12 @@ struct Coupling {
 type Incoming = Lists<[usize; 2]>;
 
 impl Sparsity {
-    /// Collective.
+    /// An `earlier` sparsity saves time, and has no effect on the result. Collective.
     pub(in crate::plan) fn new(
         comm: &Comm,
         numbering: &Arc<Numbering>,
         pattern: &Pattern,
+        earlier: Option<&Self>,
     ) -> Result<(Self, Incoming)> {
         comm.agree(pattern.check(comm, numbering.row_of.len()))?;
         // A matrix need not fill whole blocks, and the owned pattern is exactly the ranks' union.
@@ -44,11 +45,13 @@ impl Sparsity {
             numbering.blocks.clone()
         };
         let block_of = blocks.of_unknowns(numbering);
-        let mut graph = LocalGraph::new(pattern, &block_of, blocks.len());
+        let is_kept = earlier.map(|old| old.rows_to_keep((numbering, &blocks), &block_of, pattern));
+        let mut graph = LocalGraph::new(pattern, &block_of, blocks.len(), is_kept.as_deref());
         let received = comm.sparse_exchange(ghost_rows(numbering, &blocks, &mut graph))?;
 
         let mut sparsity = Self::with_columns(numbering, blocks, &received);
-        sparsity.merge_rows(graph, &received);
+        sparsity.sets.clone_from(&pattern.elements);
+        sparsity.merge_rows(graph, &received, earlier.zip(is_kept.as_deref()));
         sparsity.place_rows();
         let mut offset_of = vec![0; sparsity.column_count()];
         sparsity.place_entries(&pattern.entries, &block_of, &mut offset_of);
@@ -113,6 +116,8 @@ impl Sparsity {
             ends: [0; 3],
             entries: Placement::default(),
             entry_count: 0,
+            sets: Vec::new(),
+            is_local: Vec::new(),
         }
     }
 
@@ -126,7 +131,12 @@ impl Sparsity {
         }
     }
 
-    fn merge_rows(&mut self, mut graph: LocalGraph, received: &[(usize, Vec<Coupling>)]) {
+    fn merge_rows(
+        &mut self,
+        mut graph: LocalGraph,
+        received: &[(usize, Vec<Coupling>)],
+        earlier: Option<(&Self, &[bool])>,
+    ) {
         let couplings = received.iter().flat_map(|(_, couplings)| couplings);
         let pairs: Vec<_> = couplings
             .map(|coupling| {
@@ -137,37 +147,54 @@ impl Sparsity {
             })
             .collect();
         let foreign = Buckets::new(self.blocks.len(), pairs.iter().copied());
+        self.columns
+            .reserve(earlier.map_or(0, |(old, _)| old.columns.len()));
+        self.column_starts.reserve_exact(self.blocks.len());
+        self.rows.reserve_exact(self.blocks.len());
+        self.is_local.reserve_exact(self.blocks.owned);
         let mut row = Vec::new();
         for block in 0..self.blocks.len() {
-            graph.row(block, &mut row);
-            row.iter_mut()
-                .for_each(|column| *column = self.column_of(*column));
-            if !foreign.get(block).is_empty() {
+            let kept = earlier.and_then(|(old, is_kept)| is_kept[block].then_some(old));
+            if let Some(old) = kept {
+                old.row_columns(block).clone_into(&mut row);
+            } else {
+                graph.row(block, &mut row);
+                row.iter_mut()
+                    .for_each(|column| *column = self.column_of(*column));
+            }
+            let is_alone = foreign.get(block).is_empty();
+            if !is_alone {
                 row.extend_from_slice(foreign.get(block));
                 row.sort_unstable();
                 row.dedup();
             }
+            let stride = match kept {
+                Some(old) if is_alone => old.rows[block].stride,
+                _ => self.stride_of(&row),
+            };
             self.columns.extend_from_slice(&row);
             self.column_starts.push(self.columns.len());
+            self.rows.push(RowPlace {
+                start: [0; 2],
+                stride,
+            });
+            if block < self.blocks.owned {
+                self.is_local
+                    .push(is_alone && stride[1] == 0 && !graph.has_entries(block));
+            }
         }
         self.columns.shrink_to_fit();
-        self.column_starts.shrink_to_fit();
+    }
+
+    fn stride_of(&self, columns: &[u32]) -> [u32; 2] {
+        let mut stride = [0; 2];
+        for &column in columns {
+            stride[self.side(column)] += self.column_width(column);
+        }
+        stride
     }
 
     fn place_rows(&mut self) {
-        let stride = |block| {
-            let mut stride = [0; 2];
-            self.row_columns(block)
-                .iter()
-                .for_each(|&column| stride[self.side(column)] += self.column_width(column));
-            stride
-        };
-        self.rows = (0..self.blocks.len())
-            .map(|block| RowPlace {
-                start: [0; 2],
-                stride: stride(block),
-            })
-            .collect();
         let (owned, ghosts) = (0..self.blocks.owned, self.blocks.owned..self.blocks.len());
         let mut end = 0;
         for (part, (blocks, sides)) in [(owned.clone(), 0..1), (owned, 1..2), (ghosts, 0..2)]

@@ -14,11 +14,17 @@ pub(super) struct LocalGraph {
 }
 
 impl LocalGraph {
-    pub fn new(pattern: &Pattern, block_of: &[u32], block_count: usize) -> Self {
-        let tables = pattern
-            .elements
-            .iter()
-            .flat_map(|set| set.slot_tables(block_of, |_| true));
+    /// It lacks the rows that are kept, if some are.
+    pub fn new(
+        pattern: &Pattern,
+        block_of: &[u32],
+        block_count: usize,
+        is_kept: Option<&[bool]>,
+    ) -> Self {
+        let tables = pattern.elements.iter().flat_map(|set| {
+            let needed = is_kept.map(|is_kept| set.outside(is_kept, block_of));
+            set.slot_tables(needed.as_deref(), block_of, |_| true)
+        });
         let tables = tables
             .filter(|table| !table.elements.is_empty())
             .map(|table| {
@@ -35,6 +41,10 @@ impl LocalGraph {
             last_seen: vec![0; block_count + 1],
             visits: 0,
         }
+    }
+
+    pub fn has_entries(&self, block: usize) -> bool {
+        !self.entries.get(block).is_empty()
     }
 
     /// Replaces `columns` by the blocks that a block is coupled to, in ascending order.

@@ -2,12 +2,14 @@
 
 mod build;
 mod graph;
+mod reuse;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use sprs::CsMat;
 
+use super::Elements;
 use super::numbering::{Blocks, Numbering};
 use super::placement::Placement;
 use crate::Result;
@@ -37,6 +39,10 @@ pub struct Sparsity {
     /// Where the values of the pattern's single entries go, and how many there are.
     pub(super) entries: Placement,
     pub(super) entry_count: usize,
+    /// The pattern's elements, by which an update tells what has changed.
+    sets: Vec<Elements>,
+    /// For each owned block, whether its row comes from those elements alone and has no far column.
+    is_local: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,6 +11,7 @@ mod random;
 mod solves;
 mod split;
 mod ties;
+mod updates;
 mod worked;
 
 use halofem::Error;

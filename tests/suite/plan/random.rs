@@ -16,19 +16,19 @@ use super::{PLANS, localise};
 use crate::launch::{on_both, quick_or_full};
 
 /// One rank's part of a problem.
-struct Part<'a> {
+pub struct Part<'a> {
     problem: &'a Problem,
     layout: Layout,
     /// The layout before the links' ghosts were added.
-    narrow: Layout,
+    pub narrow: Layout,
     names: Vec<NaturalId>,
     /// The even elements, the odd ones and the links, with their numbers in the problem.
-    sets: Vec<Elements>,
-    numbers: Vec<Vec<usize>>,
+    pub sets: Vec<Elements>,
+    pub numbers: Vec<Vec<usize>>,
 }
 
 impl<'a> Part<'a> {
-    fn new(comm: &Comm, problem: &'a Problem) -> Self {
+    pub fn new(comm: &Comm, problem: &'a Problem) -> Self {
         let (rank, elements) = (comm.rank(), &problem.elements);
         let mine = |parity| {
             (parity..elements.len())
@@ -397,7 +397,7 @@ fn check(comm: &Comm, problem: &Problem) {
 }
 
 /// The same on every rank and in every run.
-fn seeded(ranks: usize, count: usize) -> impl Iterator<Item = Problem> {
+pub fn seeded(ranks: usize, count: usize) -> impl Iterator<Item = Problem> {
     let (mut runner, problems) = (TestRunner::deterministic(), problems(ranks));
     (0..count).map(move |_| problems.new_tree(&mut runner).unwrap().current())
 }

@@ -2,12 +2,14 @@
 
 use halofem::Result;
 use halofem::comm::Comm;
+use halofem::fem::Assembler;
 use halofem::plan::{
     AllreducePlan, AnyPlan, ElementLoop, ElementMap, Elements, Ghosted, Layout, Pattern, Plan,
     PlanKind,
 };
 
 use super::block::{Block, CELL_UNKNOWNS};
+use super::blocks::{Blocks, Pose, model};
 use crate::allocator;
 use crate::launch::on_mpi;
 
@@ -180,6 +182,30 @@ fn the_exchange_plan_never_allocates() {
         let mut ways = problem.count_each_way(PlanKind::Exchange);
         ways.retain(|(_, counts)| *counts != [0; 3]);
         assert_eq!(ways, []);
+    });
+}
+
+#[test]
+fn an_assembler_with_contact_allocates_on_first_use_only() {
+    with_one_thread_unchecked(|problem| {
+        let comm = problem.layout.comm();
+        let blocks = Blocks {
+            tiles: [comm.size().div_ceil(2) as u64, 1],
+            side: 4,
+            layers: 1,
+        };
+        let (model, u) = model(&blocks.mesh(comm).unwrap(), true).unwrap();
+        let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
+        let x = Pose::Slid.unknowns(&mut assembler, u).unwrap();
+        assert_eq!(assembler.pair_at(&x), Ok(true));
+        let plan = assembler.plan().clone();
+        let apply = move |a: &mut Arrays| {
+            let state = assembler.at(&x)?;
+            state.residual(&mut a.result)?;
+            state.hessian_product(&a.owned, &mut a.result)?;
+            state.hessian(&mut a.values)
+        };
+        assert_eq!(problem.count(&plan, Box::new(apply))[1..], [0; 2]);
     });
 }
 

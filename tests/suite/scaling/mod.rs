@@ -3,5 +3,10 @@
 #[cfg(feature = "mpi")]
 mod allocations;
 mod block;
+#[path = "../../../benches/contact/blocks.rs"]
+mod blocks;
+mod contact;
 mod costs;
 mod growth;
+#[path = "../../../benches/contact/traffic.rs"]
+mod traffic;
