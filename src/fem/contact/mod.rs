@@ -108,10 +108,11 @@ impl Contacts {
     pub fn wire(&mut self, context: &Context, terms: &[Term]) -> Result<Wiring> {
         let mut layouts = self.layouts.clone();
         for pairing in &mut self.pairings {
+            let (field, offered) = (context.layouts[pairing.field], pairing.nodes()?);
             for layout in &mut layouts {
                 let copies;
                 (*layout, copies) =
-                    layout.with_ghosts(context.layouts[pairing.field], &pairing.ids)?;
+                    layout.with_ghosts_among(field, &pairing.ids, Some(&offered))?;
                 pairing.copies = Some(copies);
             }
         }

@@ -85,6 +85,15 @@ impl Pairing {
         Ok(pairing)
     }
 
+    /// This rank's nodes of both surfaces, of which alone any rank has copies.
+    pub fn nodes(&self) -> Result<Vec<u32>> {
+        let [first, second] = self.sides.each_ref().map(|side| self.mesh.group(side));
+        let mut nodes = [first?.nodes(), second?.nodes()].concat();
+        nodes.sort();
+        nodes.dedup();
+        Ok(nodes)
+    }
+
     /// A copy's displacement in a local vector, which is zero in an empty one.
     pub(super) fn displacement(&self, copy: u32, local: &[f64]) -> [f64; 3] {
         self.copies

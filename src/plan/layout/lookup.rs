@@ -23,10 +23,22 @@ impl Layout {
     ///
     /// [`Plan::update`]: crate::plan::Plan::update
     pub fn with_ghosts(&self, field: FieldLayout, node_ids: &[u64]) -> Result<(Self, FieldLayout)> {
+        self.with_ghosts_among(field, node_ids, None)
+    }
+
+    /// The same, but faster if each rank lists those of its nodes that any rank may ask for, once each.
+    /// Collective.
+    pub(crate) fn with_ghosts_among(
+        &self,
+        field: FieldLayout,
+        node_ids: &[u64],
+        offered: Option<&[u32]>,
+    ) -> Result<(Self, FieldLayout)> {
         let (comm, old) = (&self.comm, &*self.numbering);
+        let original = self.agreed_part(field)?;
         let part = NamedNodes {
             ids: node_ids.into(),
-            ..self.agreed_part(field)?.clone()
+            ..original.clone()
         };
         let added = comm.agree(FieldLayout::after(
             &self.fields,
@@ -37,7 +49,15 @@ impl Layout {
             .iter()
             .flat_map(|&node| part.names_at(node))
             .collect();
-        let places = self.look_up(&names)?;
+        let places = match offered {
+            None => self.look_up(&names)?,
+            Some(nodes) => {
+                let held = nodes
+                    .iter()
+                    .map(|&node| (part.field, original.ids[node as usize]));
+                self.look_up_among(&names, held)?
+            }
+        };
 
         let held = old.blocks.starts[old.blocks.owned..old.blocks.len()].iter();
         let ghosts = held
@@ -73,6 +93,19 @@ impl Layout {
 
     /// The row of each named unknown. Collective.
     pub(super) fn look_up(&self, names: &[NaturalId]) -> Result<Vec<Place>> {
+        let held = self.original_parts();
+        self.look_up_among(
+            names,
+            held.flat_map(|part| part.ids.iter().map(|&id| (part.field, id))),
+        )
+    }
+
+    /// `held` has the fields and ids of the nodes that this rank answers for. Collective.
+    fn look_up_among(
+        &self,
+        names: &[NaturalId],
+        held: impl Iterator<Item = (usize, u64)> + Clone,
+    ) -> Result<Vec<Place>> {
         let comm = &self.comm;
         comm.agree(names.iter().try_for_each(|name| self.check_name(name)))?;
         if !comm.any(!names.is_empty())? {
@@ -81,10 +114,7 @@ impl Layout {
         let same_node = |a: &NaturalId, b: &NaturalId| (a.field, a.node) == (b.field, b.node);
         let nodes = names.chunk_by(same_node);
         let asked = (nodes.clone()).map(|at| Entry::new(at[0].field, at[0].node, Claim::Asking));
-        let held = self.original_parts().flat_map(|part| {
-            let ids = part.ids.iter();
-            ids.map(|&id| Entry::new(part.field, id, Claim::Indifferent))
-        });
+        let held = held.map(|(field, id)| Entry::new(field, id, Claim::Indifferent));
         let holders = directory::find_owners(comm, asked.chain(held))?;
         let questions = nodes.zip(holders).flat_map(|(names, holder)| {
             names

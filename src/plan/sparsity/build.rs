@@ -243,14 +243,19 @@ impl Sparsity {
     }
 
     fn runs_of(&self, couplings: &[Coupling], offset_of: &mut [u32]) -> Vec<[usize; 2]> {
-        let mut runs: Vec<[usize; 2]> = Vec::new();
+        let (mut runs, mut columns) = (Vec::<[usize; 2]>::new(), Vec::new());
         for couplings in couplings.chunk_by(|a, b| (a.row, a.side) == (b.row, b.side)) {
             let block = self.find_column(couplings[0].row) as usize;
             self.offsets(block)
                 .for_each(|(column, offset)| offset_of[column as usize] = offset);
+            columns.clear();
+            columns.extend(
+                couplings
+                    .iter()
+                    .map(|coupling| self.find_column(coupling.column)),
+            );
             for row in 0..self.blocks.width(block) {
-                for coupling in couplings {
-                    let column = self.find_column(coupling.column);
+                for (coupling, &column) in couplings.iter().zip(&columns) {
                     let offset = offset_of[column as usize];
                     let position = self.position(block, row, self.side(column), offset);
                     match runs.last_mut() {
