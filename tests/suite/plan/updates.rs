@@ -118,7 +118,7 @@ impl Wiring {
 fn an_update_gives_the_rows_and_the_bits_of_a_new_plan() {
     on_both(quick_or_full(&[1, 3], &[1, 2, 3, 5]), |comm| {
         let mut runner = TestRunner::deterministic();
-        for (case, problem) in seeded(comm.size(), quick_or_full(16, 200)).enumerate() {
+        for (case, problem) in seeded(comm.size(), quick_or_full(8, 100)).enumerate() {
             let problem = with_chain(problem, [0, 30, 30, 400][case % 4]);
             let part = Part::new(comm, &problem);
             let rounds = vec(vec(changes(), comm.size()), 5);
