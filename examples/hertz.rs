@@ -144,13 +144,14 @@ fn indent<const D: usize>(world: &Comm, arguments: &Arguments) -> Result<()> {
         model.fix(u.component(axis), cut, 0.0)?;
     }
     let down = std::array::from_fn(|axis| f64::from(axis == 1));
-    let ball = Obstacle::sphere(down.map(|y| -radius * y), radius)
+    // It sinks in by about this much. Were it to start on one node, Newton's first step would go far too deep.
+    let sinking = hertz.half_width.powi(2) / radius;
+    let ball = Obstacle::sphere(down.map(|y| (0.3 * sinking - radius) * y), radius)
         .moved_by(|p| p.value(depth) * Vector::from(down));
     model.load(depth, Region::GLOBAL, |p| {
         p.parameter(load) * hertz.force / copies
     })?;
-    // The ball sinks in by about the half width squared over the radius.
-    let contact = Contact::default().gap_tolerance(1e-5 * hertz.half_width.powi(2) / radius);
+    let contact = Contact::default().gap_tolerance(1e-5 * sinking);
     let touch = solid.add_obstacle(&mut model, "ymin", ball, contact)?;
 
     let mut solver = Solver::with_plan(&model, flags.plan)?;
