@@ -54,7 +54,9 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         SNESSet(OptionsPrefix|Function|Jacobian|Tolerances|ConvergenceTest|FromOptions)
         SNESSet(FunctionDomainError|JacobianDomainError|CheckJacobianDomainError|ConvergedReason)
         SNESGet(KSP|LineSearch|Tolerances|ForceIteration|IterationNumber|LinearSolveIterations)
-        SNESGet(Solution|ConvergedReason|ConvergedReasonString)
+        SNESGet(Solution|Function|ConvergedReason|ConvergedReasonString)
+        SNESLineSearch(SetPreCheck|GetSNES)
+        SNES[GS]etMaxLinearSolveFailures
     ";
 
     pub fn configure() -> Result<(), String> {

@@ -1,7 +1,7 @@
 //! What is checked of a whole model, by all ranks together, before it is assembled.
 
 use super::Model;
-use super::model::{Law, Output};
+use super::model::Output;
 use super::support::Context;
 use crate::Result;
 use crate::error::ModelError;
@@ -23,11 +23,19 @@ fn outline<const D: usize>(model: &Model<D>) -> String {
     let names = &model.names;
     let fields = names.fields.iter().map(|field| &field.name);
     let histories = names.histories.iter().map(|history| &history.name);
-    let terms = model.laws.iter().map(|law| match law {
-        Law::Energy(formula) => format!("an energy on {}", formula.region),
-        Law::Flux(formula) => format!("a flux on {}", formula.region),
+    let terms = model.laws.iter().map(|law| match law.has_energy {
+        true => format!("an energy on {}", law.formula.region),
+        false => format!("a flux on {}", law.formula.region),
+    });
+    let counted = [
+        ("stored", &model.counted.stored),
+        ("dissipated", &model.counted.dissipated),
+    ];
+    let counted = counted.into_iter().flat_map(|(account, all)| {
+        (all.iter()).map(move |formula| format!("energy {account} on {}", formula.region))
     });
     let mut unordered: Vec<_> = terms
+        .chain(counted)
         .chain(model.plain_laws.iter().map(|law| format!("{law:?}")))
         .chain(
             model

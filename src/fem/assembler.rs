@@ -1,11 +1,14 @@
 //! A model made ready to evaluate: numbered, planned and compiled.
 
+use std::sync::Arc;
+
+use super::accounts::Accounts;
 use super::constraints::Constraints;
 use super::contact::{Contacts, Member, Wiring};
 use super::evaluate::Step;
 use super::history::{Memory, Store};
 use super::interface::Interfaces;
-use super::model::{Law, Output};
+use super::model::Output;
 use super::support::Context;
 use super::term::{Term, Worker};
 use super::{Field, Model, Parameter, State};
@@ -30,6 +33,8 @@ pub struct Assembler {
     is_symmetric: bool,
     pub(super) history: Memory,
     pub(super) outputs: Vec<Output>,
+    pub(super) accounts: Arc<Accounts>,
+    pub(super) skips_loads: bool,
     pub(super) map: ElementMap,
     /// What each of the map's sets is of.
     pub(super) members: Vec<Member>,
@@ -79,6 +84,8 @@ impl Assembler {
         });
         comm.agree(super::admission::check_outputs(&outputs, &context))?;
         Ok(Self {
+            accounts: Arc::new(comm.agree(Accounts::new(model, &context))?),
+            skips_loads: false,
             context,
             whole: ExchangePlan::new(&whole, None)?,
             map: ElementMap::new(&plan, &sets)?,
@@ -86,7 +93,7 @@ impl Assembler {
             contacts,
             plan,
             terms,
-            is_symmetric: model.laws.iter().all(|law| matches!(law, Law::Energy(_)))
+            is_symmetric: model.laws.iter().all(|law| law.has_energy)
                 && model.plain_laws.iter().all(|law| law.kernel.is_symmetric()),
             history,
             outputs,
@@ -151,6 +158,12 @@ impl Assembler {
         Ok(State::new(self, Step::Trial))
     }
 
+    /// The same, but a bad `x` on any rank is an error on all. Collective.
+    pub(super) fn load_together(&mut self, x: &[f64]) -> Result<()> {
+        let loaded = self.at(x).map(drop);
+        self.plan.comm().agree(loaded)
+    }
+
     /// Sets a field's free unknowns in `x` from a function of position. Collective.
     pub fn interpolate<F: Field>(
         &mut self,
@@ -158,8 +171,7 @@ impl Assembler {
         value: impl Fn([f64; 3]) -> F::Numbers,
         x: &mut [f64],
     ) -> Result<()> {
-        let loaded = self.at(x).map(drop);
-        self.plan.comm().agree(loaded)?;
+        self.load_together(x)?;
         self.set_local_values(field, value)?;
         self.constraints
             .shift(&self.offsets, -1.0, &mut self.unknowns);

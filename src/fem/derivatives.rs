@@ -45,15 +45,11 @@ impl Programs {
     }
 
     pub fn new(law: &Law) -> Result<Self> {
-        let formula = law.formula();
-        let own_means = formula.mean_inputs();
-        let count = formula.input_count + own_means.len();
-        let means: Vec<_> = own_means
-            .into_iter()
-            .chain(formula.input_count..count)
-            .collect();
+        let formula = &law.formula;
+        let (count, means) = means_and_multipliers(formula);
+        let unknowns = || variables(formula).map(Scalar::input).collect();
         let derive = |outputs: &dyn Fn(Balance) -> Vec<Scalar>| -> Result<Function> {
-            (formula.function).derive(|own| outputs(Balance::new(law, own, &means)))
+            (formula.function).derive(|own| outputs(Balance::new(law, own, &means, unknowns())))
         };
         let residual = derive(&|b| [b.flux, vec![b.check], b.integrands].concat())?;
         let product = derive(&|b| {
@@ -73,13 +69,14 @@ impl Programs {
             .chain(means.iter().map(|input| count + input))
             .collect();
         Ok(Self {
-            energy: matches!(law, Law::Energy(_))
+            energy: law
+                .has_energy
                 .then(|| Program::of_formula(formula))
                 .transpose()?,
             residual: Program::new(&residual, count, &means)?,
             product: Program::new(&product, 2 * count, &with_changes)?.with_second_source_at(count),
             tangent: Program::new(&derive(&Balance::tangent)?, count, &means)?
-                .with_symmetry(matches!(law, Law::Energy(_))),
+                .with_symmetry(law.has_energy),
         })
     }
 }
@@ -93,6 +90,26 @@ impl Program {
             &formula.mean_inputs(),
         )
     }
+
+    /// Computes the force on each parameter, as the residual is that on the unknowns.
+    #[cfg(feature = "petsc")]
+    pub fn on_parameters(law: &Law, parameter_count: usize) -> Result<Self> {
+        let (count, means) = means_and_multipliers(&law.formula);
+        let function = law.formula.function.derive(|own| {
+            let parameters = (0..parameter_count).map(Scalar::parameter).collect();
+            let balance = Balance::new(law, own, &means, parameters);
+            [balance.flux, balance.integrands].concat()
+        })?;
+        Self::new(&function, count, &means)
+    }
+}
+
+/// The number of inputs with the multipliers, and those of the means and the multipliers.
+fn means_and_multipliers(formula: &Formula) -> (usize, Vec<usize>) {
+    let means = formula.mean_inputs();
+    let count = formula.input_count + means.len();
+    let all = means.into_iter().chain(formula.input_count..count);
+    (count, all.collect())
 }
 
 fn variables(formula: &Formula) -> impl Iterator<Item = usize> {
@@ -100,9 +117,8 @@ fn variables(formula: &Formula) -> impl Iterator<Item = usize> {
 }
 
 impl Balance {
-    fn new(law: &Law, outputs: &[Scalar], mean_inputs: &[usize]) -> Self {
-        let (own, integrands) = outputs.split_at(law.formula().width());
-        let x: Vec<_> = variables(law.formula()).map(Scalar::input).collect();
+    fn new(law: &Law, outputs: &[Scalar], mean_inputs: &[usize], x: Vec<Scalar>) -> Self {
+        let (own, integrands) = outputs.split_at(law.formula.width());
         let means: Vec<_> = mean_inputs.iter().copied().map(Scalar::input).collect();
         let wrt = [&x, &means[..integrands.len()]].concat();
         let mut flux = vec![Scalar::from(0.0); wrt.len()];
@@ -111,12 +127,12 @@ impl Balance {
                 *flux += factor * slope;
             }
         };
-        let (check, mut potential) = match law {
-            Law::Energy(_) => {
+        let (check, mut potential) = match law.has_energy {
+            true => {
                 add_work(&mut flux, own[0], 1.0.into());
                 (own[0], Some(own[0]))
             }
-            Law::Flux(_) => {
+            false => {
                 let (measures, factors) = own.split_at(own.len() / 2);
                 for (&measure, &factor) in measures.iter().zip(factors) {
                     add_work(&mut flux, measure, factor);

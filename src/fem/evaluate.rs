@@ -124,6 +124,7 @@ impl Assembler {
                 terms: &self.terms,
                 members: &self.members,
                 pairings: &self.contacts.pairings,
+                skips_loads: self.skips_loads,
             },
             history: &self.history,
             workers: &mut self.workers,

@@ -192,8 +192,7 @@ impl Assembler {
     /// Nothing else changes history for good, so a step is rejected by not committing it. Take the step's
     /// results from the state that is returned: [`at`](Self::at) now gives trials of the next.
     pub fn commit(&mut self, x: &[f64]) -> Result<State<'_>> {
-        let loaded = self.at(x).map(drop);
-        self.plan.comm().agree(loaded)?;
+        self.load_together(x)?;
         self.update_trial_history()?;
         let Memory {
             older,
@@ -214,8 +213,7 @@ impl Assembler {
         if self.history.excesses.is_empty() {
             return Ok(false);
         }
-        let loaded = self.at(x).map(drop);
-        self.plan.comm().agree(loaded)?;
+        self.load_together(x)?;
         let mut is_unsettled = false;
         self.with_pass(Step::Trial, 1, |pass, tools| {
             for excess in &tools.history.excesses {

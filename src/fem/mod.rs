@@ -23,6 +23,7 @@
 //! # Ok::<(), halofem::Error>(())
 //! ```
 
+mod accounts;
 mod admission;
 mod assembler;
 mod constraints;
@@ -74,6 +75,7 @@ pub use state::State;
 
 #[cfg(feature = "petsc")]
 pub(crate) use {
+    accounts::Effort,
     stepping::Snapshot,
     tables::{Signs, Table},
 };

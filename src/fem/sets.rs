@@ -11,11 +11,16 @@ pub(super) struct Sets<'a> {
     pub terms: &'a [Term],
     pub members: &'a [Member],
     pub pairings: &'a [Pairing],
+    /// For energies and vectors.
+    pub skips_loads: bool,
 }
 
 impl Sets<'_> {
     pub fn energy(&self, worker: &mut Worker, pass: Pass<'_>, batch: Batch<'_>) -> f64 {
         let Member { term, stencils } = self.members[batch.set()];
+        if self.skips_loads && self.terms[term].is_load {
+            return 0.0;
+        }
         let points = stencils.map(|(pairing, bucket)| {
             Vec::from_iter(self.pairings[pairing].points_of(bucket, batch.elements()))
         });
@@ -30,7 +35,9 @@ impl Sets<'_> {
         sink: &mut VectorSink<'_>,
     ) {
         let Member { term, stencils } = self.members[batch.set()];
-        if stencils.is_none() {
+        if self.skips_loads && self.terms[term].is_load {
+            return;
+        } else if stencils.is_none() {
             return self.terms[term].vector(worker, pass, batch.elements(), sink);
         }
         self.at_points(

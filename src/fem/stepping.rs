@@ -75,6 +75,12 @@ impl Assembler {
         self.stores().next().is_some()
     }
 
+    /// Whether an interface has history, as a bond that can break does.
+    pub(crate) fn has_bonds(&self) -> bool {
+        let mut histories = self.context.names.histories.iter();
+        histories.any(|history| history.region.place.is_interface())
+    }
+
     pub(crate) fn parameters(&self) -> &[f64] {
         &self.parameters
     }

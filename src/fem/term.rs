@@ -18,6 +18,7 @@ pub(super) struct Term {
     pub piece: Piece,
     pub fields: Vec<usize>,
     pub code: Code,
+    pub is_load: bool,
 }
 
 #[derive(Debug)]
@@ -39,7 +40,7 @@ pub(super) struct Worker {
 impl Term {
     /// One for each of the law's pieces.
     pub fn all_of(law: &Law, context: &Context) -> Result<Vec<Self>> {
-        let (formula, programs) = (law.formula(), Arc::new(Programs::new(law)?));
+        let (formula, programs) = (&law.formula, Arc::new(Programs::new(law)?));
         let term = |piece: Piece| {
             let rule = Rule::new(piece.cell_type, formula.quadrature(&context.names)?);
             let cells = Box::new(context.cells(formula, &piece, rule)?);
@@ -47,6 +48,7 @@ impl Term {
                 piece,
                 fields: formula.fields().iter().map(|(field, _)| *field).collect(),
                 code: Code::Traced(cells, programs.clone()),
+                is_load: law.is_load,
             })
         };
         context
@@ -80,6 +82,7 @@ impl Term {
                 piece,
                 fields,
                 code,
+                is_load: false,
             })
         };
         context.pieces(&law.place)?.into_iter().map(term).collect()

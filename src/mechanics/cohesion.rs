@@ -17,8 +17,7 @@ pub struct Cohesion<const D: usize> {
     pub traction: Expression<Vector<D>>,
     /// 0 where the bond is intact, and 1 where it is broken.
     pub damage: Expression<Scalar>,
-    /// The energy that unloading would give back. [`State::energy`](crate::fem::State::energy) leaves
-    /// it out.
+    /// The energy that unloading would give back.
     pub stored: Expression<Scalar>,
     /// The energy that has been lost.
     pub dissipated: Expression<Scalar>,
@@ -80,11 +79,13 @@ impl<const D: usize> Solid<D> {
         let damage = |p: &Point<'_, D>| 1.0 - p.updated(integrity);
         model.output_at_nodes("damage", region, damage)?;
         model.output_at_nodes("opening", region, |p| p.jump(self.displacement))?;
+        let stored = |p: &Point<'_, D>| 0.5 * traction(p).dot(p.jump(self.displacement));
+        model.count_as_stored(region, stored)?;
+        model.count_as_dissipated(region, |p| p.updated(dissipated))?;
         Ok(Cohesion {
             traction: model.expression(region, traction)?,
             damage: model.expression(region, damage)?,
-            stored: model
-                .expression(region, |p| 0.5 * traction(p).dot(p.jump(self.displacement)))?,
+            stored: model.expression(region, stored)?,
             dissipated: model.expression(region, |p| p.updated(dissipated))?,
         })
     }

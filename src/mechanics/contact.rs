@@ -230,6 +230,10 @@ fn add_contact<const D: usize>(
 
     if contact.friction > 0.0 {
         model.flux(region, |p| (approach(p).relative, -traction(p)))?;
+        model.count_as_dissipated(region, |p| p.updated(dissipated))?;
+        if contact.gap_tolerance.is_none() {
+            model.count_as_stored(region, |p| traction(p).norm_squared() / (2.0 * penalty))?;
+        }
     } else {
         model.energy(region, |p| {
             (response(p).pressure.powi(2) - p.previous(law.pressure).powi(2)) / (2.0 * penalty)

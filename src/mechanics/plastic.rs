@@ -138,6 +138,12 @@ impl<const D: usize> Solid<D> {
         model.output("equivalent plastic strain", region, |p| {
             p.updated(equivalent_strain)
         })?;
+        // What hardening adds to the yield stress is stored.
+        let lost = |p: &Point<'_, D>| material(p).yield_stress * p.updated(equivalent_strain);
+        model.count_as_dissipated(region, lost)?;
+        model.count_as_stored(region, |p| {
+            material(p).yield_stress * p.previous(equivalent_strain) - lost(p)
+        })?;
         Ok(Plastic {
             stress: self.add(model, region, increment)?,
             strain,

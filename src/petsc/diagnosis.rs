@@ -64,6 +64,11 @@ impl LinearFailure {
         }
     }
 
+    /// Whether the preconditioner could not be made.
+    pub fn is_preconditioners(&self) -> bool {
+        self.preconditioner.is_some()
+    }
+
     /// Asks a solver how its last solve failed, if it did on any rank. Collective.
     ///
     /// # Safety

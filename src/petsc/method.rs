@@ -47,6 +47,7 @@ pub struct Usage {
 /// What a solver remembers about its linear method from one set-up to the next.
 pub struct Method {
     prefix: CString,
+    pub direct_limit: u64,
     direct: bool,
     /// Whether the matrix only serves the preconditioner.
     matrix_free: bool,
@@ -61,6 +62,7 @@ impl Method {
     pub fn new(prefix: &str) -> Result<Self> {
         Ok(Self {
             prefix: options::checked_prefix(prefix)?,
+            direct_limit: DIRECT_LIMIT,
             direct: false,
             matrix_free: false,
             relies_on_symmetry: false,
@@ -194,7 +196,7 @@ impl Method {
         if chosen.is_none()
             && package.is_none()
             && !applies_once
-            && matrix.global_size() > DIRECT_LIMIT
+            && matrix.global_size() > self.direct_limit
         {
             return Ok(("gamg".into(), None));
         }

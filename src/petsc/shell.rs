@@ -1,9 +1,11 @@
 //! An operator and a preconditioner of the caller's own.
 
 use super::mat::Mat;
+use super::snes::Steered;
 use crate::Result;
 
 type Apply<'a, S> = Box<dyn FnMut(&mut S, &[f64], &mut [f64]) -> Result<()> + 'a>;
+type AsSteered<'a, S> = fn(&mut S) -> &mut (dyn Steered + 'a);
 type SetUp<'a, S> = Box<dyn FnMut(&mut S, &Mat) -> Result<()> + 'a>;
 
 /// A matrix-free operator, a preconditioner or both, for one call of
@@ -31,6 +33,7 @@ type SetUp<'a, S> = Box<dyn FnMut(&mut S, &Mat) -> Result<()> + 'a>;
 #[must_use]
 pub struct Shell<'a, S> {
     pub(super) state: &'a mut S,
+    pub(super) as_steered: Option<AsSteered<'a, S>>,
     operator: Option<Apply<'a, S>>,
     preconditioner: Option<(SetUp<'a, S>, Apply<'a, S>)>,
     positive_definite: bool,
@@ -41,6 +44,7 @@ impl<'a, S> Shell<'a, S> {
     pub fn new(state: &'a mut S) -> Self {
         Self {
             state,
+            as_steered: None,
             operator: None,
             preconditioner: None,
             positive_definite: false,

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::time::Instant;
 
+use super::course::Course;
 use super::increment::Attempt;
 use super::progress::{Entry, Progress};
 use super::route::{Route, Stage};
@@ -65,14 +66,16 @@ impl Solver {
     /// Makes ever smaller attempts until one is accepted. Collective.
     fn take_step(&mut self, stage: &Stage) -> Result<Report> {
         let (start, mut report) = (Instant::now(), Report::default());
-        let (Stage { to, pace, .. }, updates) = (stage, self.assembler.plan_updates());
+        let (pace, updates) = (stage.pace, self.assembler.plan_updates());
         let smallest = (self.cutback.smallest).map(|usual| pace.smallest.unwrap_or(usual));
-        let behind = self.progress.parameters(to, *pace, self.progress.part);
+        let before = self.take_effort(&self.progress.origin.clone())?;
         loop {
-            let aim = self.progress.aim();
-            let ahead = self.progress.parameters(to, *pace, aim);
+            let Course {
+                ends: [behind, ahead],
+                can_shrink,
+            } = self.course(stage)?;
             let retreat = smallest
-                .filter(|_| ahead != behind)
+                .filter(|_| can_shrink)
                 .and_then(|smallest| self.progress.halved(smallest));
             let attempt = Attempt {
                 ends: [&behind, &ahead],
@@ -91,9 +94,10 @@ impl Solver {
             }
             match (outcome, retreat) {
                 (Ok(was_quick), _) => {
-                    self.wanted = self.progress.on_line(to, *pace, aim);
-                    self.reached = Some(ahead);
-                    self.progress.accept(*pace, report.cutbacks > 0, was_quick);
+                    let part = self.arrive(stage)?;
+                    self.add_work(&before)?;
+                    self.progress
+                        .accept(pace, part, report.cutbacks > 0, was_quick);
                     self.progress.energy = report.energy;
                     report.plan_updates = self.assembler.plan_updates() - updates;
                     (report.steps, report.time) = (1, start.elapsed());
@@ -145,6 +149,7 @@ impl Solver {
             planned_in_all: planned(&route.stages),
             value: leading.transpose()?.unwrap_or(0.0),
             report,
+            work: self.work,
             is_last: Cell::new(false),
         };
         let outcome = on_step(&step).map(|()| step.is_last.get());

@@ -4,7 +4,7 @@ use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
 use crate::comm::Op;
 use crate::error::{ModelError, PetscError, SolveError};
-use crate::petsc::{Criteria, Snes, SolveReport};
+use crate::petsc::{Criteria, Search, Snes, SolveReport, Stride};
 use crate::plan::Plan;
 use crate::{Error, Result};
 
@@ -41,10 +41,16 @@ impl Solver {
         log: &mut Log,
         report: &mut Report,
     ) -> Result<bool> {
-        let careful = self.snes.impatient(attempt.patience)?;
-        // In rubber, a good step may raise the residual a thousandfold, and backtracking then crawls.
-        if let Some(bold) = self.snes.bold(careful)? {
-            match self.iterate(attempt, bold, log, report) {
+        let criteria = self.snes.impatient(attempt.patience)?;
+        let (first, last) = match self.search {
+            _ if self.guide.is_some() => (None, Stride::Steered),
+            _ if !self.snes.leaves_stride()? => (None, Stride::Checked),
+            // In rubber, a good step may raise the residual a thousandfold, and backtracking then crawls.
+            Search::Residual => (Some(Stride::Bold), Stride::Checked),
+            Search::Energy => (Some(Stride::Downhill), Stride::Bold),
+        };
+        if let Some(first) = first {
+            match self.iterate(attempt, criteria.stride(first), log, report) {
                 Err(
                     Error::Petsc(PetscError::NotConverged { .. })
                     | Error::Solve(SolveError::VanishingForces),
@@ -52,7 +58,7 @@ impl Solver {
                 outcome => return outcome,
             }
         }
-        self.iterate(attempt, careful, log, report)
+        self.iterate(attempt, criteria.stride(last), log, report)
     }
 
     /// Collective.
@@ -72,6 +78,7 @@ impl Solver {
             snes,
             accepted,
             length,
+            guide,
             ..
         } = self;
         let mut x = accepted.free.clone();
@@ -96,7 +103,7 @@ impl Solver {
         let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
 
         let mut imbalance = None;
-        if predicts {
+        if predicts && guide.is_none() {
             let mut predictor = Predictor {
                 assembler,
                 about: accepted,
@@ -105,15 +112,19 @@ impl Solver {
             };
             let solved = report.count(snes.solve_until(&mut predictor, &mut x, coarse))?;
             imbalance = solved.residual_norms.first().copied();
-        }
-        if !predicts {
+        } else {
             let mut system = Equilibrium {
                 assembler,
                 log,
                 is_matrix_current: true,
             };
+            let first = match guide {
+                Some(_) => criteria.stride(Stride::SteeredOnce),
+                None => coarse,
+            };
             // Newton's own first step is then the predictor's, and its line search can shorten it.
-            report.record(snes.solve_until(&mut system, &mut x, coarse))?;
+            report.record(system.solve((snes, guide.as_mut()), &mut x, first))?;
+            guide.iter_mut().for_each(|guide| guide.predicts = false);
         }
         if predicts && self.assembler.has_contact() {
             self.pair_at(&x, log)?;
@@ -128,7 +139,8 @@ impl Solver {
         let was_quick = far.count() <= QUICK.0;
 
         self.settle(&mut x, criteria, log, report)?;
-        self.check_step(&x, attempt.ends)?;
+        let ahead = self.assembler.parameters().to_vec();
+        self.check_step(&x, [attempt.ends[0], &ahead])?;
         report.energy = self.assembler.at(&x)?.energy()?;
         self.accepted = self.assembler.accept(x)?;
         Ok(was_quick)
@@ -193,7 +205,11 @@ impl Solver {
         Ok(())
     }
 
-    /// Collective.
+    /// Iterates until the residual is small beside the reactions of the weakest field, at the solution
+    /// itself, or is all rounding. Collective.
+    ///
+    /// A first residual is no measure of the forces. It is as large as the stiffest material next to a
+    /// moved node, or a bad guess, makes it.
     fn converge(
         &mut self,
         x: &mut [f64],
@@ -201,58 +217,38 @@ impl Solver {
         log: &mut Log,
         report: &mut Report,
     ) -> Result<()> {
-        let mut system = Equilibrium {
-            assembler: &mut self.assembler,
-            log,
-            is_matrix_current: false,
-        };
-        converge(
-            &mut self.snes,
-            &mut system,
-            x,
-            self.length,
-            criteria,
-            report,
-        )
+        let (mut force, mut noise) = self.scales(x, log)?;
+        for _ in 0..MOST_ROUNDS {
+            let mut system = Equilibrium {
+                assembler: &mut self.assembler,
+                log,
+                is_matrix_current: false,
+            };
+            let criteria = criteria.reference_norm(force).noise(noise);
+            let solved = system.solve((&mut self.snes, self.guide.as_mut()), x, criteria);
+            let solved = report.record(solved)?;
+            if solved.newton_iterations == 0 {
+                return Ok(());
+            }
+            let assumed_force = force.max(solved.residual_norms[0]);
+            let has_stalled_below = |noise| stalled_at(&solved).is_some_and(|norm| norm <= noise);
+            let met_tolerance = !has_stalled_below(noise);
+            (force, noise) = self.scales(x, log)?;
+            if has_stalled_below(noise) || (met_tolerance && force >= 0.1 * assumed_force) {
+                return Ok(());
+            }
+        }
+        Err(SolveError::VanishingForces.into())
     }
-}
 
-/// Iterates until the residual is small beside the reactions of the weakest field, at the solution
-/// itself, or is all rounding. Collective.
-///
-/// A first residual is no measure of the forces. It is as large as the stiffest material next to a
-/// moved node, or a bad guess, makes it.
-fn converge(
-    snes: &mut Snes,
-    system: &mut Equilibrium<'_>,
-    x: &mut [f64],
-    length: f64,
-    criteria: Criteria,
-    report: &mut Report,
-) -> Result<()> {
-    let scales = |snes: &Snes, system: &mut Equilibrium<'_>, x: &[f64]| {
-        let forces = system.log.timed(|_| system.assembler.at(x)?.forces());
+    /// The weakest field's reactions, and the force that comes of rounding. Collective.
+    fn scales(&mut self, x: &[f64], log: &mut Log) -> Result<(f64, f64)> {
+        let forces = log.timed(|_| self.assembler.at(x)?.forces());
         let forces =
             forces.map_err(|error| blame(error, |cell| SolveError::StepTooLarge { cell }))?;
         let weakest = forces.reactions.into_iter().reduce(f64::min).unwrap_or(0.0);
-        rounding(snes, length + forces.largest_unknown).map(|noise| (weakest, noise))
-    };
-    let (mut force, mut noise) = scales(snes, system, x)?;
-    for _ in 0..MOST_ROUNDS {
-        let criteria = criteria.reference_norm(force).noise(noise);
-        let solved = report.record(snes.solve_until(system, x, criteria))?;
-        if solved.newton_iterations == 0 {
-            return Ok(());
-        }
-        let assumed_force = force.max(solved.residual_norms[0]);
-        let has_stalled_below = |noise| stalled_at(&solved).is_some_and(|norm| norm <= noise);
-        let met_tolerance = !has_stalled_below(noise);
-        (force, noise) = scales(snes, system, x)?;
-        if has_stalled_below(noise) || (met_tolerance && force >= 0.1 * assumed_force) {
-            return Ok(());
-        }
+        rounding(&self.snes, self.length + forces.largest_unknown).map(|noise| (weakest, noise))
     }
-    Err(SolveError::VanishingForces.into())
 }
 
 /// The force that comes of rounding numbers of this size, which no iteration can remove. Collective.

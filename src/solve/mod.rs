@@ -1,9 +1,12 @@
 //! Load stepping over PETSc's SNES.
 
 mod checkpoint;
+mod course;
 mod follow;
+mod guide;
 mod holding;
 mod increment;
+mod ledger;
 mod modes;
 mod path;
 mod progress;
@@ -11,6 +14,7 @@ mod route;
 mod step;
 mod systems;
 
+pub use ledger::Ledger;
 pub use path::{Cutback, LoadPath};
 pub use step::{Report, Step};
 
@@ -18,11 +22,15 @@ use std::ops::RangeInclusive;
 
 use crate::Result;
 use crate::comm::Watchdog;
-use crate::fem::{Assembler, Field, Model, Parameter, Snapshot, State};
-use crate::petsc::{Mat, Snes};
+use crate::fem::{Assembler, Effort, Field, Model, Parameter, Snapshot, State};
+use crate::petsc::{Mat, Search, Snes};
 use crate::plan::{Plan, PlanKind};
+use guide::Guide;
 use progress::Progress;
 use route::Route;
+
+/// On curves and surfaces, factors fill in little, and multigrid is slow on slender bodies.
+const PLANE_DIRECT_LIMIT: u64 = 250_000;
 
 /// Finds the states at which a [`Model`]'s residual vanishes, with Newton's method.
 ///
@@ -61,6 +69,12 @@ pub struct Solver {
     wanted: Vec<f64>,
     progress: Progress,
     cutback: Cutback,
+    search: Search,
+    /// For the attempt that is under way, if it follows the dissipation.
+    guide: Option<Guide>,
+    /// Up to the last state that was reached, and that state's forces once they are known.
+    work: f64,
+    effort: Option<Effort>,
     /// The checks that the body is held, which are not repeated once they pass.
     has_checked_rigid_motions: bool,
     has_sought_mechanism: bool,
@@ -91,6 +105,14 @@ impl Solver {
             reached: None,
             progress: Progress::default(),
             cutback: Cutback::default(),
+            search: if assembler.has_bonds() {
+                Search::Energy
+            } else {
+                Search::Residual
+            },
+            guide: None,
+            work: 0.0,
+            effort: None,
             has_checked_rigid_motions: false,
             has_sought_mechanism: false,
             wanted: assembler.parameters().to_vec(),
@@ -125,6 +147,16 @@ impl Solver {
         ];
         route::check_same(comm, "the cutback", route::hash(words))?;
         self.cutback = cutback;
+        Ok(())
+    }
+
+    /// Sets what the line search lowers. By default that is the energy if an interface has history, as a
+    /// cohesive bond does, and otherwise the residual. Collective.
+    ///
+    /// With [`Search::Energy`], a body that loses its stability jumps to a stable state nearby.
+    pub fn set_search(&mut self, search: Search) -> Result<()> {
+        route::check_same(self.assembler.plan().comm(), "the search", search as u64)?;
+        self.search = search;
         Ok(())
     }
 
@@ -197,13 +229,17 @@ impl Solver {
     ) -> Result<Report> {
         let route = Route::new(path, &mut self.assembler);
         self.assembler.use_parameters(&self.wanted);
-        self.travel(&route?, &mut on_step)
+        let route = route?;
+        if route.stages.iter().any(|stage| stage.pace.energy.is_some()) {
+            self.check_can_guide()?;
+        }
+        self.travel(&route, &mut on_step)
     }
 
     /// Makes the matrix anew if contact has changed the plan. Collective.
     fn follow_plan(&mut self) -> Result<()> {
         if self.plan_updates != self.assembler.plan_updates() {
-            self.snes = new_snes(&self.assembler)?;
+            (self.snes.matrix_mut()).assemble_for(self.assembler.plan(), |_| Ok(()))?;
             self.plan_updates = self.assembler.plan_updates();
         }
         Ok(())
@@ -215,5 +251,8 @@ fn new_snes(assembler: &Assembler) -> Result<Snes> {
     let mut matrix = Mat::from_plan(assembler.plan())?;
     matrix.set_symmetric(assembler.is_symmetric())?;
     matrix.set_near_null_space(&modes::zero_energy_modes(assembler)?)?;
-    Snes::new(matrix)
+    match assembler.mesh().dim() {
+        3 => Snes::new(matrix),
+        _ => Snes::with_direct_limit(matrix, PLANE_DIRECT_LIMIT),
+    }
 }

@@ -45,6 +45,20 @@ pub(super) struct Pace {
     pub first: f64,
     pub smallest: Option<f64>,
     pub largest: f64,
+    /// What a planned step dissipates, if that decides the parameters.
+    pub energy: Option<f64>,
+}
+
+impl Pace {
+    fn even(steps: usize) -> Self {
+        Self {
+            planned: steps as u64,
+            first: 1.0,
+            smallest: None,
+            largest: 1.0,
+            energy: None,
+        }
+    }
 }
 
 impl LoadPath {
@@ -56,13 +70,7 @@ impl LoadPath {
     /// Adds a leg of equal planned steps. Each is landed on exactly, whatever smaller steps it takes
     /// to get there.
     pub fn leg(self, to: impl IntoIterator<Item = (Parameter, f64)>, steps: usize) -> Self {
-        let pace = Pace {
-            planned: steps as u64,
-            first: 1.0,
-            smallest: None,
-            largest: 1.0,
-        };
-        self.with(to, pace)
+        self.with(to, Pace::even(steps))
     }
 
     /// Adds a leg whose steps grow while Newton's method is quick, and shrink when it fails. The first
@@ -78,6 +86,25 @@ impl LoadPath {
             first,
             smallest: Some(*limits.start()),
             largest: *limits.end(),
+            energy: None,
+        };
+        self.with(to, pace)
+    }
+
+    /// Adds a leg on which each planned step dissipates `energy`. The parameters move on the line to their
+    /// new values, backwards too, so it follows a curve through its peak and through snap-back. It ends when
+    /// they get there, or after `most_steps` planned steps.
+    ///
+    /// Steps that are not planned land where dissipation begins and where it runs out.
+    pub fn dissipating_leg(
+        self,
+        to: impl IntoIterator<Item = (Parameter, f64)>,
+        energy: f64,
+        most_steps: usize,
+    ) -> Self {
+        let pace = Pace {
+            energy: Some(energy),
+            ..Pace::even(most_steps)
         };
         self.with(to, pace)
     }
@@ -126,6 +153,10 @@ impl Leg {
             )
         } else if (0..self.to.len()).any(is_repeated) {
             "it names a parameter twice".into()
+        } else if let Some(energy) = self.pace.energy.filter(|&it| !(it > 0.0 && it.is_finite())) {
+            format!("its steps must dissipate a positive and finite energy, not {energy}")
+        } else if self.pace.energy.is_some() && self.to.is_empty() {
+            "it names no parameter to move".into()
         } else {
             return Ok(());
         };

@@ -159,13 +159,15 @@ impl Progress {
         (half >= smallest).then_some(half)
     }
 
-    pub fn accept(&mut self, pace: Pace, was_cut: bool, was_quick: bool) {
-        self.part = self.aim();
+    pub fn accept(&mut self, pace: Pace, part: f64, was_cut: bool, was_quick: bool) {
+        self.part = part;
         if self.part == 1.0 {
             (self.planned, self.part) = (self.planned + 1, 0.0);
         }
         self.number += 1;
-        self.time = self.start_time + (self.planned as f64 + self.part) / pace.planned as f64;
+        let time = self.start_time + (self.planned as f64 + self.part) / pace.planned as f64;
+        // A series needs a later time, however little a step has dissipated.
+        self.time = time.max(self.time.next_up());
         self.calm = if was_cut { 0 } else { self.calm + 1 };
         if was_quick && !was_cut {
             self.size = pace.largest.min(2.0 * self.size);
@@ -176,7 +178,7 @@ impl Progress {
 }
 
 /// Exact at both ends, and where they are equal.
-fn between(start: f64, end: f64, fraction: f64) -> f64 {
+pub(super) fn between(start: f64, end: f64, fraction: f64) -> f64 {
     if start == end {
         end
     } else {

@@ -32,7 +32,8 @@ impl Route {
             let pace = leg.pace;
             let sizes = [pace.first, pace.smallest.unwrap_or(0.0), pace.largest];
             let counts = [leg.from.len() as u64, leg.to.len() as u64, pace.planned];
-            counts.into_iter().chain(sizes.map(f64::to_bits))
+            let numbers = sizes.into_iter().chain(pace.energy);
+            counts.into_iter().chain(numbers.map(f64::to_bits))
         }));
         check_same(&comm, "the load path", shape)?;
         let stages = path.legs.iter().map(|leg| {

@@ -94,6 +94,7 @@ pub struct Step<'a> {
     pub(super) planned_in_all: u64,
     pub(super) value: f64,
     pub(super) report: Report,
+    pub(super) work: f64,
     pub(super) is_last: Cell<bool>,
 }
 

@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use super::guide::Guide;
 use crate::Result;
 use crate::fem::{Assembler, Snapshot, State};
-use crate::petsc::{Mat, NonlinearSystem};
+use crate::petsc::{Criteria, Mat, NonlinearSystem, Snes, SolveReport, Steered};
 
 /// What one rank notes during a solve.
 pub(super) struct Log {
@@ -41,6 +42,21 @@ pub(super) struct Equilibrium<'a> {
     pub is_matrix_current: bool,
 }
 
+impl Equilibrium<'_> {
+    /// The criteria's stride is steered if there is a guide. Collective.
+    pub fn solve(
+        &mut self,
+        (snes, guide): (&mut Snes, Option<&mut Guide>),
+        x: &mut [f64],
+        criteria: Criteria,
+    ) -> Result<SolveReport> {
+        match guide {
+            Some(guide) => snes.solve_steered(&mut Guided(self, guide), x, criteria),
+            None => snes.solve_until(self, x, criteria),
+        }
+    }
+}
+
 impl NonlinearSystem for Equilibrium<'_> {
     fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
         self.log.timed(|log| {
@@ -59,6 +75,31 @@ impl NonlinearSystem for Equilibrium<'_> {
         }
         self.log
             .timed(|_| matrix.assemble(|values| self.assembler.at(x)?.hessian(values)))
+    }
+}
+
+/// The same, at the parameters that a guide chooses.
+struct Guided<'a, 'b>(&'a mut Equilibrium<'b>, &'a mut Guide);
+
+impl NonlinearSystem for Guided<'_, '_> {
+    fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
+        self.0.residual(x, f)
+    }
+
+    fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()> {
+        self.0.jacobian(x, matrix)
+    }
+}
+
+impl Steered for Guided<'_, '_> {
+    fn slope(&mut self, x: &[f64], f: &[f64], slope: &mut [f64]) -> Result<()> {
+        let Self(Equilibrium { assembler, log, .. }, guide) = self;
+        log.timed(|_| guide.slope(assembler, [x, f], slope))
+    }
+
+    fn steer(&mut self, x: &[f64], y: &mut [f64], response: &[f64]) -> Result<()> {
+        let Self(Equilibrium { assembler, log, .. }, guide) = self;
+        log.timed(|_| guide.steer(assembler, [x, response], y))
     }
 }
 

@@ -7,7 +7,7 @@ use crate::expr::Scalar;
 use crate::expr::graph::{Edge, Node};
 use crate::expr::trace::{ORPHAN, Trace, with_trace};
 
-/// The derivative of `of` by each of the inputs `wrt`.
+/// The derivative of `of` by each of the inputs or parameters `wrt`.
 pub(crate) fn gradient(of: Scalar, wrt: &[Scalar]) -> Vec<Scalar> {
     let Some(chain) = Chain::new(&[of], wrt) else {
         return vec![ORPHAN; wrt.len()];
@@ -128,7 +128,10 @@ impl Chain {
             let (roots, variables) = (trace.edges(roots), trace.edges(variables));
             let is_leaf = |edge: Edge| {
                 !edge.is_negated()
-                    && matches!(trace.graph[edge], Node::Input(_) | Node::Placeholder(_))
+                    && matches!(
+                        trace.graph[edge],
+                        Node::Input(_) | Node::Parameter(_) | Node::Placeholder(_)
+                    )
             };
             if let Some(position) = variables.iter().position(|&edge| !is_leaf(edge)) {
                 trace.fail(ExprError::NotAnInput { position });

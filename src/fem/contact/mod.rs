@@ -183,8 +183,7 @@ impl Assembler {
     /// Returns whether the [plan](Self::plan) has changed, as it does when facets come near that were
     /// not. Owned vectors stay valid, but matrices must then be made anew.
     pub fn pair_at(&mut self, x: &[f64]) -> Result<bool> {
-        let loaded = self.at(x).map(drop);
-        self.plan.comm().agree(loaded)?;
+        self.load_together(x)?;
         self.pair(Step::Trial)
     }
 

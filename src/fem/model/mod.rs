@@ -11,6 +11,7 @@ pub(super) use terms::{HistoryRules, Law};
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::accounts::Counted;
 use super::constraints::{Fix, Tie};
 use super::formula::Formula;
 use super::names::Names;
@@ -33,6 +34,7 @@ pub struct Model<const D: usize> {
     pub(super) plain_laws: Vec<PlainLaw>,
     pub(super) history_rules: Vec<HistoryRules>,
     pub(super) outputs: Vec<Output>,
+    pub(super) counted: Counted,
     pub(super) fixes: Vec<Fix>,
     pub(super) ties: Vec<Tie>,
 }
@@ -92,6 +94,7 @@ impl<const D: usize> Model<D> {
             plain_laws: Vec::new(),
             history_rules: Vec::new(),
             outputs: Vec::new(),
+            counted: Counted::default(),
             fixes: Vec::new(),
             ties: Vec::new(),
         })

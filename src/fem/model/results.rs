@@ -3,8 +3,10 @@
 use std::marker::PhantomData;
 
 use super::Model;
+use super::terms::check_needs_no_cell;
 use crate::Result;
 use crate::error::ModelError;
+use crate::expr::Scalar;
 use crate::fem::formula::Formula;
 use crate::fem::names::Names;
 use crate::fem::region::Place;
@@ -126,6 +128,29 @@ impl<const D: usize> Model<D> {
             return Err(ModelError::invalid("the global region has no nodes"));
         }
         self.add_output(name, true, formula)
+    }
+
+    /// Adds to the [stored energy](crate::fem::State::stored_energy) what the terms' own energies leave
+    /// out: all that a [flux](Self::flux) stores, or less what an incremental energy dissipates.
+    pub fn count_as_stored(
+        &mut self,
+        region: impl Into<Region>,
+        density: impl FnOnce(&Point<'_, D>) -> Scalar,
+    ) -> Result<()> {
+        let formula = self.formula(region.into(), density)?;
+        check_needs_no_cell(&formula).map(|()| self.counted.stored.push(formula))
+    }
+
+    /// Adds to the [dissipated energy](crate::fem::State::dissipated_energy), by which a path can be
+    /// followed. The density is all that has been lost by the end of the step, so it usually reads a
+    /// history's [updated](Point::updated) value.
+    pub fn count_as_dissipated(
+        &mut self,
+        region: impl Into<Region>,
+        density: impl FnOnce(&Point<'_, D>) -> Scalar,
+    ) -> Result<()> {
+        let formula = self.formula(region.into(), density)?;
+        check_needs_no_cell(&formula).map(|()| self.counted.dissipated.push(formula))
     }
 
     /// Whether there is an output of this name on a group, or on an interface or a contact whose first

@@ -16,16 +16,21 @@ use crate::fem::{ElementKernel, Field, Fields, History, Point, Quantity, Region}
 
 /// A traced term.
 #[derive(Clone, Debug)]
-pub(in crate::fem) enum Law {
-    Energy(Formula),
-    /// The outputs are some measures, and then the flux that does work on each.
-    Flux(Formula),
+pub(in crate::fem) struct Law {
+    /// Its outputs are an energy, or else some measures and then the flux that does work on each.
+    pub formula: Formula,
+    pub has_energy: bool,
+    /// Whether it acts on the body from outside.
+    pub is_load: bool,
 }
 
 impl Law {
-    pub fn formula(&self) -> &Formula {
-        let (Self::Energy(formula) | Self::Flux(formula)) = self;
-        formula
+    fn from_energy(formula: Formula) -> Self {
+        Self {
+            formula,
+            has_energy: true,
+            is_load: false,
+        }
     }
 
     /// Fluxes that depend on no unknown have an energy, and so a symmetric tangent.
@@ -37,7 +42,10 @@ impl Law {
                 && inputs.clone().any(|input| fluxes.uses_input(input))
         });
         if varies {
-            return Ok(Self::Flux(formula));
+            return Ok(Self {
+                has_energy: false,
+                ..Self::from_energy(formula)
+            });
         }
         let function = formula.function.derive(|outputs| {
             let (measures, fluxes) = outputs[..width].split_at(width / 2);
@@ -47,7 +55,7 @@ impl Law {
                 .map(|(&measure, &flux)| measure * flux);
             [&[work.sum()], &outputs[width..]].concat()
         })?;
-        Ok(Self::Energy(Formula {
+        Ok(Self::from_energy(Formula {
             function,
             ..formula
         }))
@@ -72,7 +80,7 @@ impl<const D: usize> Model<D> {
         density: impl FnOnce(&Point<'_, D>) -> Scalar,
     ) -> Result<()> {
         let formula = self.formula(region.into(), density)?;
-        self.add_law(Law::Energy(formula))
+        self.add_law(Law::from_energy(formula))
     }
 
     /// Adds a law that has no energy. The closure returns a measure, such as a strain or a
@@ -91,11 +99,7 @@ impl<const D: usize> Model<D> {
         region: impl Into<Region>,
         measure_and_flux: impl FnOnce(&Point<'_, D>) -> (Q, Q),
     ) -> Result<()> {
-        let formula = Point::trace(&self.names, region.into(), |point| {
-            let (measure, flux) = measure_and_flux(point);
-            [measure.entries(), flux.entries()].concat()
-        })?;
-        self.add_law(Law::from_pairs(formula)?)
+        self.add_law(self.law_of_pairs(region.into(), measure_and_flux)?)
     }
 
     /// Adds a force on a field: per unit of undeformed volume, area or length on cells, facets and
@@ -106,12 +110,16 @@ impl<const D: usize> Model<D> {
         region: impl Into<Region>,
         force: impl FnOnce(&Point<'_, D>) -> F::Value,
     ) -> Result<()> {
-        self.flux(region, |point| {
+        let law = self.law_of_pairs(region.into(), |point| {
             let force = force(point).entries();
             (
                 point.value(field),
                 F::Value::from_entries(|entry| -force[entry]),
             )
+        })?;
+        self.add_law(Law {
+            is_load: true,
+            ..law
         })
     }
 
@@ -225,7 +233,7 @@ impl<const D: usize> Model<D> {
 
     /// Those of the terms, the outputs and the histories, in the same order on all ranks.
     pub(in crate::fem) fn places(&self) -> Vec<Place> {
-        let of_laws = self.laws.iter().map(|law| &law.formula().region);
+        let of_laws = self.laws.iter().map(|law| &law.formula.region);
         let of_outputs = self.outputs.iter().map(|output| &output.formula.region);
         let of_histories = self.names.histories.iter().map(|info| &info.region);
         let regions = of_laws.chain(of_outputs).chain(of_histories);
@@ -235,13 +243,24 @@ impl<const D: usize> Model<D> {
         places
     }
 
+    fn law_of_pairs<Q: Quantity>(
+        &self,
+        region: Region,
+        measure_and_flux: impl FnOnce(&Point<'_, D>) -> (Q, Q),
+    ) -> Result<Law> {
+        Law::from_pairs(Point::trace(&self.names, region, |point| {
+            let (measure, flux) = measure_and_flux(point);
+            [measure.entries(), flux.entries()].concat()
+        })?)
+    }
+
     fn add_law(&mut self, law: Law) -> Result<()> {
-        check_stands_alone(law.formula())?;
-        if law.formula().fields().is_empty() {
+        check_stands_alone(&law.formula)?;
+        if law.formula.fields().is_empty() {
             return Err(ModelError::ConstantEnergy.into());
         }
         let is_default = |history: usize| self.names.histories[history].region.quadrature.is_none();
-        if law.formula().uses_values(D) && law.formula().histories().any(is_default) {
+        if law.formula.uses_values(D) && law.formula.histories().any(is_default) {
             self.names.history_quadrature = Quadrature::Mass;
         }
         self.laws.push(law);
@@ -251,16 +270,21 @@ impl<const D: usize> Model<D> {
 
 /// Fails if a formula reads what only results may.
 fn check_stands_alone(formula: &Formula) -> Result<()> {
+    check_needs_no_cell(formula)?;
+    if formula.uses(|source| matches!(source, Source::Updated(_))) {
+        return Err(ModelError::invalid(
+            "only results may use a history's updated value: terms and updates use the previous one",
+        ));
+    }
+    Ok(())
+}
+
+pub(super) fn check_needs_no_cell(formula: &Formula) -> Result<()> {
     if formula.needs_cell {
         return Err(ModelError::invalid(format!(
             "on {}, only results may use the gradient, values or history of the adjacent cells: terms have `tangential_grad`",
             formula.region
         )));
-    }
-    if formula.uses(|source| matches!(source, Source::Updated(_))) {
-        return Err(ModelError::invalid(
-            "only results may use a history's updated value: terms and updates use the previous one",
-        ));
     }
     Ok(())
 }

@@ -37,7 +37,7 @@ impl State<'_> {
 }
 
 /// Adds the integral of each output.
-fn add_weighted(points: &[f64], sums: &mut [f64]) {
+pub(super) fn add_weighted(points: &[f64], sums: &mut [f64]) {
     let width = sums.len();
     for point in points.chunks_exact(width + 1) {
         for (sum, value) in sums.iter_mut().zip(point) {

@@ -6,6 +6,7 @@
 
 pub mod nonlinear;
 pub mod shell;
+pub mod stride;
 
 use std::cell::Cell;
 use std::ffi::c_void;

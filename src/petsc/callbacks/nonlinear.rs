@@ -11,7 +11,7 @@ use crate::petsc::mat::{Edition, finish_assembly};
 use crate::petsc::raw::{read, write};
 use crate::petsc::session::check;
 use crate::petsc::shell::{Shell, ShellCode};
-use crate::petsc::snes::{Criteria, NonlinearSystem};
+use crate::petsc::snes::{Criteria, NonlinearSystem, Steered, Stride};
 use crate::{Error, Result};
 
 /// The matrix's name in errors.
@@ -20,11 +20,16 @@ const JACOBIAN: &str = "Jacobian";
 /// A shell whose state is a system.
 pub trait SystemCode: ShellCode {
     fn system(&mut self) -> &mut dyn NonlinearSystem;
+    fn steered(&mut self) -> &mut dyn Steered;
 }
 
 impl<S: NonlinearSystem> SystemCode for Shell<'_, S> {
     fn system(&mut self) -> &mut dyn NonlinearSystem {
         self.state
+    }
+
+    fn steered(&mut self) -> &mut dyn Steered {
+        self.as_steered.expect("it comes with a steered stride")(self.state)
     }
 }
 
@@ -34,6 +39,8 @@ pub struct Record {
     pub residual_norms: Vec<f64>,
     pub rejected_trials: usize,
     pub is_last_trial_rejected: bool,
+    /// Whether one that changed Newton's step did.
+    pub has_linear_solve_failed: bool,
     /// Where the Jacobian was not finite.
     pub jacobian_error: Option<Error>,
     /// The last iterate, if its residual is within the noise.
@@ -44,8 +51,8 @@ pub struct Record {
 #[repr(C)]
 pub struct Attempt<'a> {
     /// First, so that the shell's callbacks find it through the same pointer.
-    loan: Loan<'a, dyn SystemCode + 'a>,
-    criteria: Criteria,
+    pub(super) loan: Loan<'a, dyn SystemCode + 'a>,
+    pub(super) criteria: Criteria,
     /// The norms that the convergence test saw.
     tested_norms: Vec<f64>,
     /// A matrix that was just replaced, which must outlive the callback that replaced it.
@@ -54,10 +61,12 @@ pub struct Attempt<'a> {
     /// residuals with distances to bounds.
     is_semismooth: bool,
     /// The caller's matrix values, while the solver has changed them.
-    original_values: Option<Vec<f64>>,
+    pub(super) original_values: Option<Vec<f64>>,
+    /// Which shift of the diagonal was needed last.
+    pub(super) shift: usize,
     /// What gives residuals the units of the unknowns, once it is known.
     scale: Option<f64>,
-    record: Record,
+    pub(super) record: Record,
 }
 
 impl<'a> Attempt<'a> {
@@ -73,6 +82,7 @@ impl<'a> Attempt<'a> {
             replaced: None,
             is_semismooth,
             original_values: None,
+            shift: 0,
             scale: None,
             record: Record::default(),
         }
@@ -85,7 +95,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Collective.
-    fn restore_matrix(&mut self) -> Result<()> {
+    pub(super) fn restore_matrix(&mut self) -> Result<()> {
         let values = self.original_values.take();
         values.map_or(Ok(()), |values| self.loan.setup.matrix.take_back(&values))
     }
@@ -159,7 +169,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// Collective.
-    fn evaluate_residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
+    pub(super) fn evaluate_residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
         f.fill(0.0);
         self.loan.run(|code, _| code.system().residual(x, f));
         if self.is_semismooth && self.scale.is_none() {
@@ -332,13 +342,16 @@ pub unsafe extern "C" fn test_convergence(
                 reason,
                 null_mut(),
             ))?;
-            if attempt.criteria.is_bold && *reason == ffi::SNES_DIVERGED_DTOL {
+            if attempt.criteria.stride != Stride::Checked && *reason == ffi::SNES_DIVERGED_DTOL {
                 *reason = 0;
             }
             if let Some(ours) = attempt.test(snes, iteration, norm)?
                 && *reason <= 0
             {
                 *reason = ours;
+            }
+            if attempt.criteria.stride == Stride::SteeredOnce && norm.is_finite() {
+                *reason = [0, ffi::SNES_CONVERGED_ITS][usize::from(iteration > 0)];
             }
             if *reason == 0 && attempt.criteria.is_hopeless(&attempt.tested_norms) {
                 *reason = ffi::SNES_DIVERGED_MAX_IT;

@@ -27,11 +27,12 @@ impl Mat {
         Ok(())
     }
 
-    /// Adds a fraction of each diagonal entry to it. Collective.
+    /// Adds a fraction of each diagonal entry's magnitude to it. Collective.
     pub(crate) fn raise_diagonal(&mut self, fraction: f64) -> Result<()> {
         let diagonal: Vec<_> = self.arrays()?.diagonal().flatten().collect();
         self.assemble(|values| {
-            (diagonal.iter()).for_each(|&position| values[position] *= 1.0 + fraction);
+            (diagonal.iter())
+                .for_each(|&position| values[position] += fraction * values[position].abs());
             Ok(())
         })
     }

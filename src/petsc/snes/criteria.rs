@@ -1,5 +1,6 @@
 //! When a nonlinear solve has converged.
 
+use super::Stride;
 use crate::Result;
 use crate::comm::Op;
 use crate::error::PetscError;
@@ -10,6 +11,10 @@ const CRAWL: (usize, f64) = (6, 0.97);
 
 /// Full steps are lost if this many in a row bring no new lowest residual.
 const WANDER: usize = 8;
+
+/// Going downhill, each point that fails takes an iteration or two, whatever the residual does. So it gets
+/// this many times the patience, or without any, this many times the options' limit.
+const DESCENT: (usize, usize) = (5, 40);
 
 /// Further ways for [`Snes::solve_until`](super::Snes::solve_until) to converge.
 ///
@@ -27,8 +32,8 @@ pub struct Criteria {
     noise: f64,
     /// The iterations after which each must halve the residual. Ranks must agree on it.
     pub(super) patience: Option<usize>,
-    /// Whether the line search takes any step whose residual is finite. Ranks must agree on it.
-    pub(in crate::petsc) is_bold: bool,
+    /// Ranks must agree on it.
+    pub(in crate::petsc) stride: Stride,
 }
 
 impl Criteria {
@@ -50,6 +55,20 @@ impl Criteria {
     pub fn noise(mut self, norm: f64) -> Self {
         self.noise = norm;
         self
+    }
+
+    /// The options must [leave the choice](super::Snes::leaves_stride).
+    pub(crate) fn stride(mut self, stride: Stride) -> Self {
+        self.stride = stride;
+        self
+    }
+
+    /// How many times its usual number of iterations the solve may take.
+    pub(in crate::petsc) fn stamina(&self) -> usize {
+        match self.stride {
+            Stride::Downhill => DESCENT.1,
+            _ => 1,
+        }
     }
 
     pub(in crate::petsc) fn check(&self) -> Result<()> {
@@ -96,13 +115,16 @@ impl Criteria {
 
     /// Whether a solve with these residual norms so far is not worth going on with.
     pub(in crate::petsc) fn is_hopeless(&self, norms: &[f64]) -> bool {
+        if self.stride == Stride::Downhill {
+            return (self.patience).is_some_and(|patience| norms.len() / DESCENT.0 > patience);
+        }
         let ratios = || norms.windows(2).rev().map(|pair| pair[1] / pair[0]);
         let crawls = ratios().take_while(|ratio| (CRAWL.1..=1.0).contains(ratio));
         let is_slow = ratios().next().is_some_and(|ratio| ratio > 0.5);
         let lowest = |norms: &[f64]| norms.iter().copied().fold(f64::INFINITY, f64::min);
         // The first step may well raise the residual for some time.
         let (earlier, recent) = norms[1..].split_at((norms.len() - 1).saturating_sub(WANDER));
-        let wanders = self.is_bold && lowest(recent) > CRAWL.1 * lowest(earlier);
+        let wanders = self.stride != Stride::Checked && lowest(recent) > CRAWL.1 * lowest(earlier);
         wanders
             || self.patience.is_some_and(|patience| {
                 crawls.count() >= CRAWL.0 || (is_slow && norms.len() > patience)

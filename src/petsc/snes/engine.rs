@@ -3,9 +3,10 @@
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 
-use super::SolveReport;
 use super::bounds::{Bounds, BoundsMethod};
 use super::criteria::Criteria;
+use super::limits::Limits;
+use super::{SolveReport, Stride};
 use crate::Result;
 use crate::error::PetscError;
 use crate::petsc::callbacks::nonlinear::{self, Attempt, Record, SystemCode};
@@ -21,9 +22,6 @@ use crate::petsc::vector::Vector;
 const DIRECT_RTOL: f64 = 1e-10;
 const ITERATIVE_RTOL: f64 = 1e-8;
 const LINEAR_RTOL: f64 = 1e-5;
-
-/// As the share of the predicted decrease that backtracking demands, it lets any finite residual pass.
-const ANY_DECREASE: f64 = -1e100;
 
 /// Older line searches cut every step to a length of 1e8, whatever the units.
 const CAPS_STEP_LENGTH: bool = ffi::PETSC_VERSION_MAJOR == 3 && ffi::PETSC_VERSION_MINOR < 24;
@@ -164,6 +162,10 @@ impl Engine {
         criteria: Criteria,
     ) -> Result<Record> {
         let with_workspace = setup.method.workspace();
+        let stamina = match setup.method.option(c"-snes_max_it")? {
+            Some(_) => 1,
+            None => criteria.stamina(),
+        };
         let (snes, mut loan) = (self.handle.raw(), Loan::new(code, setup));
         loan.active_set_solver =
             (self.bounds_method == Some(BoundsMethod::ActiveSet)).then_some(snes);
@@ -176,13 +178,12 @@ impl Engine {
                 .transpose()?;
             let x = self.x.raw()?;
             let (slot, attempt) = (&self.slot, &mut attempt);
-            let usual = criteria
-                .is_bold
-                .then(|| demand_decrease(snes, ANY_DECREASE))
+            let usual = (criteria.stride != Stride::Checked)
+                .then(|| Limits::loosen(snes, criteria.stride, stamina, slot))
                 .transpose()?;
             let solved =
                 with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)));
-            solved.and(usual.map_or(Ok(()), |usual| demand_decrease(snes, usual).map(drop)))
+            solved.and(usual.map_or(Ok(()), |usual| usual.set(snes)))
         });
         let record = attempt.finish()?;
         solved.map(|()| record)
@@ -198,6 +199,9 @@ impl Engine {
             // An infinite residual pushes against a bound, so the active-set method does not count it.
             if code > 0 && self.bounds_method.is_some() && record.is_last_trial_rejected {
                 code = ffi::SNES_DIVERGED_FUNCTION_DOMAIN;
+            }
+            if record.has_linear_solve_failed {
+                code = ffi::SNES_DIVERGED_LINEAR_SOLVE;
             }
             if let (ffi::SNES_DIVERGED_LINE_SEARCH | ffi::SNES_DIVERGED_LOCAL_MIN, Some(iterate)) =
                 (code, &record.quiet_iterate)
@@ -252,19 +256,4 @@ impl Engine {
         };
         Ok(Outcome::Failed(error, linear))
     }
-}
-
-/// Sets the share of the predicted decrease that a step must achieve, and returns the earlier one.
-///
-/// # Safety
-/// `snes` must be alive, with a backtracking line search.
-unsafe fn demand_decrease(snes: ffi::SNES, share: f64) -> Result<f64> {
-    let (mut line_search, mut earlier) = (null_mut(), 0.0);
-    // SAFETY: the caller's promise.
-    unsafe {
-        check(ffi::SNESGetLineSearch(snes, &mut line_search))?;
-        check(ffi::SNESLineSearchBTGetAlpha(line_search, &mut earlier))?;
-        check(ffi::SNESLineSearchBTSetAlpha(line_search, share))?;
-    }
-    Ok(earlier)
 }

@@ -3,10 +3,16 @@
 mod bounds;
 mod criteria;
 mod engine;
+mod limits;
+mod search;
 mod system;
 
 pub use criteria::Criteria;
+pub use search::Search;
 pub use system::NonlinearSystem;
+
+pub(super) use search::lowest_point;
+pub(crate) use {search::Stride, system::Steered};
 
 use super::mat::Mat;
 use super::raw::RawSnes;
@@ -71,6 +77,7 @@ pub struct Snes {
     engine: Option<Engine>,
     setup: Setup,
     bounds: Option<Bounds>,
+    search: Search,
 }
 
 impl Snes {
@@ -81,11 +88,23 @@ impl Snes {
 
     /// A solver that reads only options with a prefix: `-heat_snes_rtol` for `"heat_"`. Collective.
     pub fn with_prefix(matrix: Mat, prefix: &str) -> Result<Self> {
-        let mut setup = Setup::new(matrix, prefix)?;
+        Self::around(Setup::new(matrix, prefix)?)
+    }
+
+    /// A solver that by default factorises matrices of up to this many rows. Collective.
+    pub(crate) fn with_direct_limit(matrix: Mat, rows: u64) -> Result<Self> {
+        let mut setup = Setup::new(matrix, "")?;
+        setup.method.direct_limit = rows;
+        Self::around(setup)
+    }
+
+    /// Collective.
+    fn around(mut setup: Setup) -> Result<Self> {
         Ok(Self {
             engine: Some(Engine::new(&mut setup, false)?),
             setup,
             bounds: None,
+            search: Search::default(),
         })
     }
 
@@ -136,19 +155,39 @@ impl Snes {
         self.solve_shell(Shell::new(system), x, criteria)
     }
 
-    /// The same criteria with full Newton steps, unless the options or bounds choose the search.
-    pub(crate) fn bold(&self, mut criteria: Criteria) -> Result<Option<Criteria>> {
-        for name in [
-            c"-snes_type",
-            c"-snes_linesearch_type",
-            c"-snes_linesearch_alpha",
+    /// Sets what the line search lowers in later solves. Bounds and the options `-snes_type`,
+    /// `-snes_linesearch_type` and `-snes_linesearch_alpha` each override it. Collective.
+    pub fn set_search(&mut self, search: Search) -> Result<()> {
+        let comm = &self.setup.rows.team.comm;
+        comm.confirm(&format!("choosing the search {search:?}"), Ok(()))?;
+        self.search = search;
+        Ok(())
+    }
+
+    /// Whether neither the options nor bounds choose the line search.
+    pub(crate) fn leaves_stride(&self) -> Result<bool> {
+        for (name, usual) in [
+            (c"-snes_type", "newtonls"),
+            (c"-snes_linesearch_type", ""),
+            (c"-snes_linesearch_alpha", ""),
         ] {
-            if self.setup.method.option(name)?.is_some() {
-                return Ok(None);
+            if (self.setup.method.option(name)?).is_some_and(|value| value != usual) {
+                return Ok(false);
             }
         }
-        criteria.is_bold = true;
-        Ok(self.bounds.is_none().then_some(criteria))
+        Ok(self.bounds.is_none())
+    }
+
+    /// The criteria must have a steered stride. Collective.
+    pub(crate) fn solve_steered(
+        &mut self,
+        system: &mut impl Steered,
+        x: &mut [f64],
+        criteria: Criteria,
+    ) -> Result<SolveReport> {
+        let mut shell = Shell::new(system);
+        shell.as_steered = Some(|system| system);
+        self.solve_shell(shell, x, criteria)
     }
 
     /// Criteria that give up on a slow solve after `patience` iterations, and on a stuck one sooner,
@@ -180,7 +219,10 @@ impl Snes {
                 .and(team.check_finite("first guess", x))
                 .and(criteria.check()),
         )?;
-        let criteria = criteria.shared(&team)?;
+        let mut criteria = criteria.shared(&team)?;
+        if self.search == Search::Energy && self.leaves_stride()? {
+            criteria.stride = Stride::Downhill;
+        }
         self.setup.use_parts(shell.parts())?;
         loop {
             let mut engine = self.take_engine()?;

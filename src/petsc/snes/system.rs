@@ -22,6 +22,17 @@ pub trait NonlinearSystem {
     fn jacobian(&mut self, x: &[f64], matrix: &mut Mat) -> Result<()>;
 }
 
+/// Equations with one more unknown, which the system keeps, and one more condition, which it meets by
+/// changing Newton's steps.
+pub(crate) trait Steered: NonlinearSystem {
+    /// Writes the derivative by that unknown of the residual, which is `f` at `x`.
+    fn slope(&mut self, x: &[f64], f: &[f64], slope: &mut [f64]) -> Result<()>;
+
+    /// Changes the unknown, and adds that change times `response`, the slope solved with the Jacobian, to
+    /// `y`. The next iterate is `x - y`.
+    fn steer(&mut self, x: &[f64], y: &mut [f64], response: &[f64]) -> Result<()>;
+}
+
 pub(super) struct Closures<R, J> {
     pub residual: R,
     pub jacobian: J,

@@ -39,6 +39,7 @@ struct Run {
     wanted: Option<Vec<f64>>,
     signs: Signs,
     progress: Progress,
+    work: f64,
 }
 
 impl Solver {
@@ -78,6 +79,7 @@ impl Solver {
             return Err(error);
         }
         (self.guess, self.has_sought_mechanism) = (None, false);
+        (self.work, self.effort) = (run.work, None);
         if purpose == Purpose::Resume {
             self.progress.resume(run.progress);
             self.wanted = run.wanted.unwrap_or(std::mem::take(&mut self.wanted));
@@ -104,7 +106,7 @@ impl Draft {
         pages.expect(kind::MESH, |record| mesh_record::check(record, &self.mesh))?;
         let (was_reached, count) =
             pages.expect(kind::PARAMETERS, |record| self.read_parameters(record))?;
-        let (mut signs, mut progress, mut wanted) = (None, None, None);
+        let (mut signs, mut progress, mut wanted, mut work) = (None, None, None, 0.0);
         while !pages.is_at_end() {
             pages.record(|record| {
                 match record.kind.as_str() {
@@ -112,6 +114,7 @@ impl Draft {
                     kind::NEXT_PARAMETERS => {
                         wanted = Some(progress_record::decode_parameters(record, count)?)
                     }
+                    kind::WORK => work = record.number()?,
                     kind::MODEL => signs = Some(model_record::decode(record)?),
                     kind::PROGRESS => progress = Some(progress_record::decode(record, count)?),
                     _ => record.skip_unknown()?,
@@ -122,6 +125,7 @@ impl Draft {
         let run = Run {
             was_reached,
             wanted,
+            work,
             signs: signs.ok_or_else(|| pages.lacks(kind::MODEL))?,
             progress: progress.ok_or_else(|| pages.lacks(kind::PROGRESS))?,
         };

@@ -31,6 +31,7 @@ mod kind {
     pub const PARAMETERS: &str = "parameters";
     pub const NEXT_PARAMETERS: &str = "next parameters";
     pub const TABLE: &str = "table";
+    pub const WORK: &str = "work";
     pub const MODEL: &str = "model";
     pub const PROGRESS: &str = "progress";
 }
@@ -44,7 +45,7 @@ impl Step<'_> {
             &self.state,
             true,
             self.wanted,
-            &self.progress(),
+            (&self.progress(), self.work),
         )
     }
 }
@@ -56,17 +57,18 @@ impl Solver {
         if self.is_replaying() {
             return Ok(());
         }
-        let (was_reached, wanted, progress) = (
+        let (was_reached, wanted, progress, work) = (
             self.reached.is_some(),
             self.wanted.clone(),
             self.progress.clone(),
+            self.work,
         );
         save(
             path.as_ref(),
             &self.state()?,
             was_reached,
             &wanted,
-            &progress,
+            (&progress, work),
         )
     }
 
@@ -122,7 +124,7 @@ fn save(
     state: &State<'_>,
     was_reached: bool,
     wanted: &[f64],
-    progress: &Progress,
+    (progress, work): (&Progress, f64),
 ) -> Result<()> {
     let (mesh, parameters) = state.mesh_and_parameters();
     let signs = state.signs()?;
@@ -144,6 +146,7 @@ fn save(
         };
         writer.record_with_rows(kind::TABLE, Bytes::default().text(&table.name), rows)?;
     }
+    writer.record(kind::WORK, Bytes::default().number(work));
     writer.record(kind::MODEL, model_record::encode(&signs));
     writer.record(kind::PROGRESS, progress_record::encode(progress));
     writer.finish()

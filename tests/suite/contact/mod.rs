@@ -1,6 +1,7 @@
 //! Solves with contact and with cracks, against closed forms.
 
 mod beam;
+mod combined;
 mod faults;
 mod friction;
 mod hertz;

@@ -3,6 +3,7 @@
 mod binding;
 mod bounds;
 mod convergence;
+mod downhill;
 mod failures;
 mod groups;
 mod hosted;
@@ -12,7 +13,7 @@ mod matrices;
 mod nonlinear;
 mod options;
 mod patterns;
-mod problems;
+pub mod problems;
 mod raw;
 mod session;
 mod shells;

@@ -63,7 +63,7 @@ pub struct Bars {
     pub plan: AnyPlan,
     components: usize,
     positions: Vec<[f64; 3]>,
-    bars: Vec<[usize; 2]>,
+    pub bars: Vec<[usize; 2]>,
     pattern: CsMat<f64>,
 }
 

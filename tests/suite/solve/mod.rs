@@ -5,13 +5,14 @@ mod checkpoints_format;
 #[cfg(target_os = "linux")]
 mod checkpoints_killed;
 mod checkpoints_refused;
-mod checkpoints_support;
+pub mod checkpoints_support;
 mod cohesive;
 mod coupled;
 mod embedded;
 mod exact;
 mod failures;
 mod holding;
+mod ledger;
 mod stepping;
 
 use crate::launch::quick_or_full;
