@@ -9,7 +9,7 @@ use std::f64::consts::PI;
 
 use clap::Parser;
 use common::plot::{self, Panel};
-use common::{Check, Flags, short};
+use common::{Check, Flags, positive, short};
 use halofem::comm::{Comm, Op};
 use halofem::expr::Vector;
 use halofem::fem::{Model, Region};
@@ -45,14 +45,6 @@ struct Arguments {
     poisson: f64,
     #[command(flatten)]
     flags: Flags,
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    let number = text
-        .parse()
-        .ok()
-        .filter(|x: &f64| x.is_normal() && *x > 0.0);
-    number.ok_or("it must be a positive number")
 }
 
 fn poissons_ratio(text: &str) -> Result<f64, &'static str> {

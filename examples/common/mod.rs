@@ -90,6 +90,16 @@ impl Display for Check {
     }
 }
 
+/// Parses a flag's value.
+#[allow(dead_code, reason = "not every example has such a flag")]
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    let number = text
+        .parse()
+        .ok()
+        .filter(|x: &f64| x.is_normal() && *x > 0.0);
+    number.ok_or("it must be a positive number")
+}
+
 /// To six significant digits, in any units.
 pub fn short(value: f64) -> String {
     let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);

@@ -2,6 +2,7 @@
 
 mod assembly;
 mod cook;
+mod delamination;
 mod exchange;
 mod hertz;
 mod hyperelastic;
