@@ -15,6 +15,12 @@ pub(crate) struct Forces {
     pub largest_unknown: f64,
 }
 
+impl Forces {
+    pub fn weakest_reactions(&self) -> f64 {
+        (self.reactions.iter().copied().reduce(f64::min)).unwrap_or(0.0)
+    }
+}
+
 impl State<'_> {
     /// Fails with a cell, unless they are finite. Collective.
     pub(crate) fn forces(&self) -> Result<Forces> {

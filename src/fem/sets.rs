@@ -21,10 +21,15 @@ impl Sets<'_> {
         if self.skips_loads && self.terms[term].is_load {
             return 0.0;
         }
-        let points = stencils.map(|(pairing, bucket)| {
-            Vec::from_iter(self.pairings[pairing].points_of(bucket, batch.elements()))
-        });
-        self.terms[term].energy(worker, pass, points.as_deref().unwrap_or(batch.elements()))
+        let Some((pairing, bucket)) = stencils else {
+            return self.terms[term].energy(worker, pass, batch.elements());
+        };
+        let mut points = std::mem::take(&mut worker.points);
+        points.clear();
+        points.extend(self.pairings[pairing].points_of(bucket, batch.elements()));
+        let energy = self.terms[term].energy(worker, pass, &points);
+        worker.points = points;
+        energy
     }
 
     pub fn vector(

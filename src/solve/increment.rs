@@ -2,10 +2,8 @@
 
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
-use crate::comm::Op;
 use crate::error::{ModelError, PetscError, SolveError};
 use crate::petsc::{Criteria, Search, Snes, SolveReport, Stride};
-use crate::plan::Plan;
 use crate::{Error, Result};
 
 /// The first SNES solve only has to come close, so that forces and rounding can be judged.
@@ -13,13 +11,6 @@ const FIRST_REDUCTION: f64 = 1e-3;
 
 /// How often Newton's method may resume because the forces turned out smaller than they seemed.
 const MOST_ROUNDS: usize = 20;
-
-/// How often a step may be solved again for new contact weights or multipliers.
-const MOST_RENEWALS: usize = 50;
-
-/// Contact has settled if new weights leave a residual below this share of the weakest field's reactions, with a direct
-/// and with an iterative solver. Each is ten times Newton's own tolerance.
-const SETTLED: [f64; 2] = [1e-9, 1e-7];
 
 /// A step is quick if this many iterations bring its first residual down by this factor. The later
 /// ones do not count, since their number depends on rounding.
@@ -146,71 +137,12 @@ impl Solver {
         Ok(was_quick)
     }
 
-    /// Solves again for as long as contact or multipliers change the equations. Collective.
-    fn settle(
-        &mut self,
-        x: &mut [f64],
-        criteria: Criteria,
-        log: &mut Log,
-        report: &mut Report,
-    ) -> Result<()> {
-        for _ in 0..MOST_RENEWALS {
-            let is_augmented = log.timed(|_| self.assembler.augment(x))?;
-            let has_moved =
-                self.assembler.has_contact() && !self.is_balanced_when_paired(x, log)?;
-            if !is_augmented && !has_moved {
-                return Ok(());
-            }
-            let iterations = report.newton_iterations;
-            self.converge(x, criteria, log, report)?;
-            // The options may have given Newton's method a looser tolerance.
-            if !is_augmented && report.newton_iterations == iterations {
-                return Ok(());
-            }
-        }
-        Err(SolveError::Unsettled.into())
-    }
-
-    /// Collective.
-    fn is_balanced_when_paired(&mut self, x: &[f64], log: &mut Log) -> Result<bool> {
-        self.pair_at(x, log)?;
-        let forces = log.timed(|_| self.assembler.at(x)?.forces())?;
-        let square = forces
-            .residual
-            .iter()
-            .map(|force| force * force)
-            .sum::<f64>();
-        let norm = self
-            .assembler
-            .plan()
-            .comm()
-            .all_reduce_value(square, Op::Sum)?
-            .sqrt();
-        let tolerance = SETTLED[usize::from(!self.snes.is_direct())]
-            * forces.reactions.into_iter().reduce(f64::min).unwrap_or(0.0);
-        Ok(norm <= tolerance.max(rounding(&self.snes, self.length + forces.largest_unknown)?))
-    }
-
-    /// Leaves a new matrix assembled, since rounding is judged by it. Collective.
-    fn pair_at(&mut self, x: &[f64], log: &mut Log) -> Result<()> {
-        if log.timed(|_| self.assembler.pair_at(x))? {
-            self.follow_plan()?;
-            let state = self.assembler.at(x)?;
-            log.timed(|_| {
-                self.snes
-                    .matrix_mut()
-                    .assemble(|values| state.hessian(values))
-            })?;
-        }
-        Ok(())
-    }
-
     /// Iterates until the residual is small beside the reactions of the weakest field, at the solution
     /// itself, or is all rounding. Collective.
     ///
     /// A first residual is no measure of the forces. It is as large as the stiffest material next to a
     /// moved node, or a bad guess, makes it.
-    fn converge(
+    pub(super) fn converge(
         &mut self,
         x: &mut [f64],
         criteria: Criteria,
@@ -246,7 +178,7 @@ impl Solver {
         let forces = log.timed(|_| self.assembler.at(x)?.forces());
         let forces =
             forces.map_err(|error| blame(error, |cell| SolveError::StepTooLarge { cell }))?;
-        let weakest = forces.reactions.into_iter().reduce(f64::min).unwrap_or(0.0);
+        let weakest = forces.weakest_reactions();
         rounding(&self.snes, self.length + forces.largest_unknown).map(|noise| (weakest, noise))
     }
 }

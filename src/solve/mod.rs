@@ -7,10 +7,12 @@ mod guide;
 mod holding;
 mod increment;
 mod ledger;
+mod mixing;
 mod modes;
 mod path;
 mod progress;
 mod route;
+mod settle;
 mod step;
 mod systems;
 
