@@ -291,14 +291,7 @@ fn a_tiny_strain_converges_in_any_units() {
 #[test]
 fn newton_converges_quadratically_on_the_bracket() {
     on_mpi(&[2], |comm| {
-        let mut model =
-            Model::<3>::new(&Mesh::read(comm, "meshes/bracket-tet4.msh").unwrap()).unwrap();
-        let (u, t) = (model.vector_field("u"), model.parameter("t"));
-        model
-            .energy("solid", |p| neo_hookean(p.grad(u), 1.0, 1.5))
-            .unwrap();
-        model.fix(u, "clamp", [0.0; 3]).unwrap();
-        model.fix(u, "load", [0.1 * t, 0.15 * t, -0.5 * t]).unwrap();
+        let (model, _, t) = super::bracket(comm).unwrap();
         let check = |step: &halofem::solve::Step| {
             let norms = &step.report().residual_norms;
             // Above rounding, each residual is at most a fixed multiple of the last one's square.

@@ -16,7 +16,6 @@ use halofem::{Error, Result};
 
 use super::failures::{assert_squeezed_by, squeezed};
 use super::rank_counts;
-use crate::fem::neo_hookean;
 use crate::launch::{on_mpi, quick_or_full};
 use crate::plan::PLANS;
 
@@ -293,14 +292,7 @@ fn failed_steps_are_cut_back() {
 fn a_step_ten_times_too_large_on_the_bracket_ends_at_the_same_answer() {
     on_mpi(quick_or_full(&[2], &[1, 2, 3, 5]), |comm| {
         let run = |comm: &Comm, planned| {
-            let mesh = Mesh::read(comm, "meshes/bracket-tet4.msh").unwrap();
-            let mut model = Model::<3>::new(&mesh).unwrap();
-            let (u, t) = (model.vector_field("u"), model.parameter("t"));
-            model
-                .energy("solid", |p| neo_hookean(p.grad(u), 1.0, 1.5))
-                .unwrap();
-            model.fix(u, "clamp", [0.0; 3]).unwrap();
-            model.fix(u, "load", [0.1 * t, 0.15 * t, -0.5 * t]).unwrap();
+            let (model, u, t) = super::bracket(comm).unwrap();
             let mut solver = Solver::new(&model).unwrap();
             let steps = steps_of(&mut solver, &LoadPath::new().leg([(t, 10.0)], planned));
             (steps, solver.state().unwrap().reaction(u, "load").unwrap())
