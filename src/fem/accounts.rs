@@ -123,6 +123,11 @@ pub(crate) struct Effort(Vec<[f64; 2]>);
 
 #[cfg(feature = "petsc")]
 impl Effort {
+    /// For a state that is no equilibrium, whose forces nothing holds.
+    pub fn without_forces(self) -> Self {
+        Self(self.0.iter().map(|&[value, _]| [value, 0.0]).collect())
+    }
+
     /// This rank's share of the work on the way to a later state, by the trapezoidal rule.
     pub fn work_until(&self, later: &Self) -> f64 {
         let moved = (self.0.iter().zip(&later.0)).filter(|(from, to)| from[0] != to[0]);

@@ -179,6 +179,12 @@ impl<const D: usize> Point<'_, D> {
         self.read(Source::Paired(Paired::SEPARATION))
     }
 
+    /// There too, the share of the point's area that the second surface covers.
+    pub fn covered_share(&self) -> Scalar {
+        self.require(self.place.is_contact(), "a covered share");
+        Scalar::input(self.inputs(Source::Paired(Paired::AREAS), 2) + 1)
+    }
+
     /// A displacement's gradient in three dimensions. It is padded with zeros, which is plane
     /// strain, but an [axisymmetric](super::Model::axisymmetric) one has the hoop strain last.
     pub fn grad_3d(&self, displacement: VectorField<D>) -> Tensor<3> {

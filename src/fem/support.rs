@@ -54,6 +54,8 @@ impl Context {
                 None => self.interfaces.facing(piece)?,
             },
             pairing,
+            takes_whole_area: !formula
+                .uses(|source| matches!(source, Source::Field(_) | Source::Paired(_))),
             channels: self.channels(formula, piece),
             lookups: self.lookups(formula, piece)?,
             uses_position: is_axisymmetric || formula.uses_position(dim),

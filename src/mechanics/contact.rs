@@ -7,6 +7,7 @@ use crate::Result;
 use crate::error::ModelError;
 use crate::expr::{Scalar, Vector, derivative};
 use crate::fem::{Expression, Model, Point, Region};
+use crate::mesh::CellType;
 
 /// The default penalty, over the stiffness of the cells under the surface.
 const PENALTY_FACTOR: f64 = 20.0;
@@ -74,11 +75,11 @@ pub struct Touch<const D: usize> {
     pub pressure: Expression<Scalar>,
     /// The whole traction on the first surface, whose integral is the contact force.
     pub traction: Expression<Vector<D>>,
-    /// How far the first surface has slid over the other.
+    /// The sum of the ways that the first surface has slid over the other, so there and back is zero.
     pub slip: Expression<Vector<D>>,
     /// 0 where the surfaces are apart, 1 where they stick and 2 where they slide.
     pub status: Expression<Scalar>,
-    /// The energy that friction has dissipated.
+    /// The energy that friction has dissipated, also where the surfaces have since parted.
     pub dissipated: Expression<Scalar>,
     /// The penalty in use.
     pub penalty: f64,
@@ -105,7 +106,10 @@ impl<const D: usize> Solid<D> {
         obstacle.checked.clone()?;
         let penalty = self.penalty(model, &[facets], contact)?;
         let group = Region::group(facets);
-        let region = &if model.is_axisymmetric() {
+        // Corners carry none of a uniform pressure on these facets, or less than none.
+        let mut blocks = model.mesh().group(facets)?.blocks().iter();
+        let is_uneven = blocks.any(|it| matches!(it.cell_type(), CellType::Tri6 | CellType::Quad8));
+        let region = &if model.is_axisymmetric() || is_uneven {
             group
         } else {
             group.at_nodes()
@@ -130,7 +134,11 @@ impl<const D: usize> Solid<D> {
                 let slope = derivative(distance, p.position() + relative);
                 Approach {
                     gap: distance(p.position() + relative),
-                    normal: slope / slope.norm(),
+                    normal: slope
+                        .norm()
+                        .greater_than(0.0)
+                        .select(slope / slope.norm(), slope),
+                    cover: 1.0.into(),
                     relative,
                     travel: relative - p.previous(before),
                 }
@@ -163,6 +171,7 @@ impl<const D: usize> Solid<D> {
             |p| Approach {
                 gap: (p.separation_at_rest() + p.jump(u)).dot(p.normal()),
                 normal: -p.normal(),
+                cover: p.covered_share(),
                 relative: -p.jump(u),
                 travel: p.previous_jump() - p.jump(u),
             },
@@ -215,6 +224,7 @@ fn add_contact<const D: usize>(
     let law = Coulomb {
         penalty,
         friction: contact.friction,
+        tolerance: contact.gap_tolerance.unwrap_or(0.0),
         touching: TOUCHING
             * low
                 .iter()
@@ -240,11 +250,11 @@ fn add_contact<const D: usize>(
         })?;
     }
     let is_augmented = f64::from(contact.gap_tolerance.is_some());
-    model.update(law.pressure, |p| is_augmented * response(p).pressure)?;
+    model.update(law.pressure, |p| is_augmented * response(p).multiplier)?;
     model.update(law.shear, |p| response(p).shear)?;
     model.update(slip, |p| p.previous(slip) + response(p).slid)?;
     model.update(dissipated, |p| {
-        p.previous(dissipated) - response(p).shear.dot(response(p).slid)
+        p.previous(dissipated) - approach(p).cover * response(p).shear.dot(response(p).slid)
     })?;
     if let Some(tolerance) = contact.gap_tolerance {
         model.augment(law.pressure, |p| response(p).misfit / tolerance)?;

@@ -7,11 +7,16 @@ use crate::fem::{History, Point};
 /// next step stuck, whatever the rounding.
 const SLIDING_MARGIN: f64 = 1e-12;
 
+/// A point with less of its area covered is too soft for multipliers to settle, so they fade out.
+const WELL_COVERED: f64 = 0.1;
+
 /// Where a point of the first surface is, as seen from the other body.
 pub(super) struct Approach<const D: usize> {
     pub gap: Scalar,
     /// Out of the other body. It is zero if that is not near.
     pub normal: Vector<D>,
+    /// The share of the point's area that the other body covers.
+    pub cover: Scalar,
     /// The displacement from the other body, and its change in this step.
     pub relative: Vector<D>,
     pub travel: Vector<D>,
@@ -22,6 +27,7 @@ pub(super) struct Coulomb<const D: usize> {
     pub penalty: f64,
     pub friction: f64,
     pub touching: f64,
+    pub tolerance: f64,
     pub pressure: History<Scalar>,
     pub shear: History<Vector<D>>,
 }
@@ -33,6 +39,8 @@ pub(super) struct Response<const D: usize> {
     pub shear: Vector<D>,
     /// The part of this step's travel that is sliding.
     pub slid: Vector<D>,
+    /// The next value of the pressure's multiplier.
+    pub multiplier: Scalar,
     /// How far the tractions are from the multipliers, as a length.
     pub misfit: Scalar,
 }
@@ -44,6 +52,7 @@ impl<const D: usize> Coulomb<D> {
                 gap,
                 normal,
                 travel,
+                cover,
                 ..
             },
             k,
@@ -73,12 +82,18 @@ impl<const D: usize> Coulomb<D> {
         } else {
             Vector::zeros()
         };
+        // A gap without pressure is right whatever the multiplier. Keeping that also keeps hold of a body
+        // whose load has gone.
+        let is_released = pressure.at_most(k * self.tolerance) & gap.greater_than(0.0);
+        let (old, strength) = (p.previous(self.pressure), (cover / WELL_COVERED).min(1.0));
+        let multiplier = is_released.select(old, strength * pressure);
+        let creep = cover
+            .at_least(WELL_COVERED)
+            .select((shear - held).norm(), 0.0);
         Response {
             slid: touches.select((shear - trial) / k, Vector::zeros()),
-            misfit: (pressure - p.previous(self.pressure))
-                .abs()
-                .max((shear - held).norm())
-                / k,
+            multiplier: touches.select(multiplier, 0.0),
+            misfit: touches.select((multiplier - old).abs().max(creep) / k, 0.0),
             touches,
             sticks,
             pressure,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::material::{require, require_positive};
 use crate::Result;
-use crate::expr::{Scalar, Vector};
+use crate::expr::{Scalar, Vector, derivative};
 use crate::fem::Point;
 
 type Shift<'a, const D: usize> = dyn Fn(&Point<'_, D>) -> Vector<D> + 'a;
@@ -19,8 +19,16 @@ pub struct Obstacle<'a, const D: usize> {
 }
 
 impl<'a, const D: usize> Obstacle<'a, D> {
-    /// From the distance to its surface, which is negative inside.
-    pub fn new(distance: impl Fn(Vector<D>) -> Scalar + 'a) -> Self {
+    /// From the distance to its surface, which is negative inside. Any other function that is zero there will
+    /// do, such as an ellipse's equation, since it is divided by its gradient's length.
+    pub fn new(level: impl Fn(Vector<D>) -> Scalar + 'a) -> Self {
+        Self::from_distance(move |x| {
+            let slope = derivative(&level, x).norm();
+            slope.greater_than(0.0).select(level(x) / slope, level(x))
+        })
+    }
+
+    fn from_distance(distance: impl Fn(Vector<D>) -> Scalar + 'a) -> Self {
         Self {
             distance: Rc::new(distance),
             shift: Rc::new(|_| Vector::zeros()),
@@ -30,18 +38,18 @@ impl<'a, const D: usize> Obstacle<'a, D> {
 
     /// All that is behind a plane, from which the normal points away.
     pub fn plane(point: [f64; D], normal: [f64; D]) -> Self {
-        Self::new(move |x| (x - Vector::from(point)).dot(unit(normal)))
+        Self::from_distance(move |x| (x - Vector::from(point)).dot(unit(normal)))
             .checking(point, &[("normal's length", Vector::from(normal).norm())])
     }
 
     /// A ball, or in two dimensions a disc.
     pub fn sphere(centre: [f64; D], radius: f64) -> Self {
-        Self::new(move |x| to_sphere(x, centre.into(), radius))
+        Self::from_distance(move |x| to_sphere(x, centre.into(), radius))
             .checking(centre, &[("radius", radius.into())])
     }
 
     /// Moves it from where it starts, without turning. The displacement may depend on parameters, or
-    /// on [global](crate::fem::Model::global) unknowns, which a load then drives. It must start at zero.
+    /// on [global](crate::fem::Model::global) unknowns, which a load then drives. Friction takes a start other than zero for part of the first step's motion.
     #[must_use]
     pub fn moved_by(self, displacement: impl Fn(&Point<'_, D>) -> Vector<D> + 'a) -> Self {
         Self {
@@ -71,7 +79,7 @@ impl Obstacle<'_, 3> {
     /// An endless cylinder about the line through a point along an axis.
     pub fn cylinder(point: [f64; 3], axis: [f64; 3], radius: f64) -> Self {
         let across = move |x: Vector<3>| x.cross(unit(axis));
-        Self::new(move |x| to_sphere(across(x), across(point.into()), radius)).checking(
+        Self::from_distance(move |x| to_sphere(across(x), across(point.into()), radius)).checking(
             point,
             &[
                 ("axis's length", Vector::from(axis).norm()),

@@ -69,7 +69,12 @@ impl Solver {
             return Ok(effort);
         }
         (self.assembler).use_parameters(self.reached.as_deref().unwrap_or(parameters));
-        self.assembler.at_accepted(&self.accepted)?.effort()
+        let effort = self.assembler.at_accepted(&self.accepted)?.effort()?;
+        Ok(if self.reached.is_some() {
+            effort
+        } else {
+            effort.without_forces()
+        })
     }
 
     /// For the step that has just been accepted. Collective.

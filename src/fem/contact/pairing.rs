@@ -41,6 +41,8 @@ pub(in crate::fem) struct Pairing {
     /// The same when the stencils were made, which have room for them.
     room: Vec<Vec<Corners>>,
     pub(super) stencils: Stencils,
+    /// Of each point, once anything has been integrated.
+    pub(super) whole_areas: Vec<f64>,
     /// The displacements of both surfaces' nodes here at the last search, and how far they may change.
     searched_at: Vec<[f64; 3]>,
     margin: f64,
@@ -67,6 +69,7 @@ impl Pairing {
             first: first.collect(),
             point_of: ids.iter().map(|id| point_by_id.get(id).copied()).collect(),
             stencils: Stencils::default(),
+            whole_areas: Vec::new(),
             mesh: mesh.clone(),
             sides: sides.clone(),
             copies: None,
@@ -109,7 +112,7 @@ impl Pairing {
         if 2.0 * comm.all_reduce_value(moved.fold(0.0, f64::max), Op::Max)? < self.margin {
             return Ok(false);
         }
-        let [first, second] = self.moving(times)?;
+        let [first, second] = search::without_drift(&comm, self.moving(times)?)?;
         let sizes = first.iter().map(|moving| moving.now().size());
         self.margin = MARGIN * comm.all_reduce_value(sizes.fold(f64::MAX, f64::min), Op::Min)?;
         let now = self.displacements(times[1])?.collect();

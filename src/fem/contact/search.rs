@@ -8,7 +8,7 @@ use rstar::{AABB, RTree};
 use super::rendezvous::{self, Bounds, is_real};
 use super::shape::Shape;
 use crate::Result;
-use crate::comm::Comm;
+use crate::comm::{Comm, InPlace, Op};
 use crate::fem::facet::Facet;
 
 /// Pairs are found while they are still this share of the first facet's size apart sideways, so that
@@ -38,10 +38,44 @@ impl Moving {
     }
 
     /// Around all the places that it has had in this step, so that facets that have passed each other meet.
-    fn swept(&self, padding: f64) -> Bounds {
-        let [low, high] = around([self.shape(0).0, self.now().0].into_iter().flatten());
-        [low.map(|x| x - padding), high.map(|x| x + padding)]
+    /// It also reaches its size in front and behind, which is as far as it can be pressed in.
+    fn swept(&self) -> Bounds {
+        let reaches = [self.shape(0), self.now()].into_iter().flat_map(|shape| {
+            let reach = shape.size() * shape.normal();
+            shape
+                .0
+                .into_iter()
+                .flat_map(move |x| [x - reach, x + reach])
+        });
+        around(reaches)
     }
+
+    /// Around the same places, and its size further in every direction.
+    fn surroundings(&self) -> Bounds {
+        let [low, high] = around([self.shape(0).0, self.now().0].into_iter().flatten());
+        let size = self.now().size();
+        [low.map(|x| x - size), high.map(|x| x + size)]
+    }
+}
+
+/// Takes the first surface's common motion out of both surfaces' ways, or after a long one every box would
+/// meet every other. Collective.
+pub(super) fn without_drift(comm: &Comm, mut sides: [Vec<Moving>; 2]) -> Result<[Vec<Moving>; 2]> {
+    let way = |moving: &Moving| moving.now().centre() - moving.shape(0).centre();
+    let [low, high] = around(sides[0].iter().map(way));
+    let mut extremes = [low.map(|x| -x), high];
+    comm.all_reduce(InPlace, extremes.as_flattened_mut())
+        .op(Op::Max)
+        .run()?;
+    let drift = (Vector3::from(extremes[1]) - Vector3::from(extremes[0])) / 2.0;
+    for start in sides
+        .iter_mut()
+        .flatten()
+        .flat_map(|moving| &mut moving.displacements[0])
+    {
+        *start = (Vector3::from(*start) + drift).into();
+    }
+    Ok(sides)
 }
 
 fn around(points: impl IntoIterator<Item = Vector3<f64>>) -> Bounds {
@@ -77,7 +111,7 @@ fn union(boxes: impl Iterator<Item = Bounds>) -> Bounds {
 /// The facets of all ranks that meet each of this rank's boxes, as indices into the list that is also
 /// returned. That list is in an order that does not depend on the partition. Collective.
 fn meeting(comm: &Comm, boxes: &[Bounds], own: &[Moving]) -> Result<(Vec<Vec<u32>>, Vec<Moving>)> {
-    let swept: Vec<_> = own.iter().map(|moving| moving.swept(0.0)).collect();
+    let swept: Vec<_> = own.iter().map(|moving| moving.swept()).collect();
     let [offered, wanted] = [&swept, boxes].map(|all| union(all.iter().copied()));
     let claims = &rendezvous::claims_on(comm, offered, wanted)?;
     let ranks = Tree::new(claims.iter().map(|claim| claim.bounds));
@@ -86,7 +120,7 @@ fn meeting(comm: &Comm, boxes: &[Bounds], own: &[Moving]) -> Result<(Vec<Vec<u32
     });
     let mut arrived: Vec<_> = comm.deliver(copies)?.collect();
     arrived.sort_by(|a, b| a.facet.ids().cmp(b.facet.ids()));
-    let tree = Tree::new(arrived.iter().map(|moving| moving.swept(0.0)));
+    let tree = Tree::new(arrived.iter().map(|moving| moving.swept()));
     let found = |&bounds: &Bounds| {
         let mut found: Vec<_> = tree.meeting(bounds).map(|at| at as u32).collect();
         found.sort_unstable();
@@ -102,10 +136,7 @@ pub(super) fn candidates(
     first: &[Moving],
     second: &[Moving],
 ) -> Result<(Vec<Vec<u32>>, Vec<Moving>)> {
-    let boxes: Vec<_> = first
-        .iter()
-        .map(|moving| moving.swept(moving.now().size()))
-        .collect();
+    let boxes: Vec<_> = first.iter().map(Moving::surroundings).collect();
     let (mut lists, others) = meeting(comm, &boxes, second)?;
     for (moving, list) in first.iter().zip(&mut lists) {
         let shape = moving.now();
@@ -119,8 +150,11 @@ pub(super) fn candidates(
             let behind = backs
                 .filter_map(|other| shape.distance_to(&other))
                 .filter(|&height| height <= 0.0);
-            let floor = behind.fold(-size, f64::max);
-            move |other: &Moving| around(shape.in_frame(&other.shape(time)))[1][2] > floor
+            let floor = behind.fold(f64::MIN, f64::max);
+            move |other: &Moving| {
+                let other = other.shape(time);
+                around(shape.in_frame(&other))[1][2] > floor.max(-size.max(other.size()))
+            }
         });
         list.retain(|&other| {
             let other = &others[other as usize];

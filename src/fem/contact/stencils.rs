@@ -82,6 +82,9 @@ impl Pairing {
         let mut areas = vec![0.0; self.points.len()];
         let rules = [CellType::Line2, CellType::Tri3]
             .map(|cell_type| Rule::new(cell_type, Quadrature::Degree(4)));
+        if self.whole_areas.is_empty() {
+            self.whole_areas = self.areas_at_rest(&rules, is_axisymmetric);
+        }
         for ((_, corners), near) in self.first.iter().zip(&self.near) {
             let (shape, rest) = (self.shape(corners, local), self.shape(corners, &[]));
             let (normal, area) = (shape.normal(), rest.area_vector().norm());
@@ -95,17 +98,7 @@ impl Pairing {
                     &other,
                     &rules[usize::from(corners.len() > 2)],
                     |Sample { weight, values }| {
-                        let radius: f64 = rest
-                            .0
-                            .iter()
-                            .zip(values[0])
-                            .map(|(x, value)| x.x * value)
-                            .sum();
-                        let round = if is_axisymmetric {
-                            std::f64::consts::TAU * radius
-                        } else {
-                            1.0
-                        };
+                        let round = circumference(&rest, values[0], is_axisymmetric);
                         covered += weight;
                         for (products, test) in products.iter_mut().zip(values[0]) {
                             for (product, value) in products
@@ -155,14 +148,38 @@ impl Pairing {
                 })
                 .sum();
             let normal = normal.try_normalize(0.0).unwrap_or_default();
+            let (area, whole) = (area.max(0.0), self.whole_areas[point as usize]);
             paired.rows.push([
-                [area.max(0.0), 0.0, 0.0],
+                [area, area / whole.max(f64::MIN_POSITIVE), whole],
                 normal.into(),
                 separation.into(),
                 [0.0; 3],
             ]);
         }
         self.stencils.weights = weights;
+    }
+
+    /// Each point's share of the first surface.
+    fn areas_at_rest(&self, rules: &[Rule; 2], is_axisymmetric: bool) -> Vec<f64> {
+        let mut areas = vec![0.0; self.points.len()];
+        for (_, corners) in &self.first {
+            let (rest, rule) = (
+                self.shape(corners, &[]),
+                &rules[usize::from(corners.len() > 2)],
+            );
+            let (mirrored, area) = (
+                Shape(rest.0.iter().rev().copied().collect()),
+                rest.area_vector().norm(),
+            );
+            rest.overlap(&mirrored, rule, |Sample { weight, values }| {
+                let weight = weight * area * circumference(&rest, values[0], is_axisymmetric);
+                for (&copy, value) in corners.iter().zip(values[0]) {
+                    (self.point_of[copy as usize])
+                        .inspect(|&point| areas[point as usize] += weight * value);
+                }
+            });
+        }
+        areas
     }
 
     fn shape(&self, corners: &[u32], local: &[f64]) -> Shape {
@@ -260,5 +277,17 @@ impl Pairing {
 
     fn dim(&self) -> usize {
         self.copies.map_or(0, |copies| copies.components())
+    }
+}
+
+/// What an axisymmetric model multiplies lengths by, where a facet's shape functions have these values.
+fn circumference(facet: &Shape, values: [f64; 4], is_axisymmetric: bool) -> f64 {
+    let radius: f64 = (facet.0.iter().zip(values))
+        .map(|(x, value)| x.x * value)
+        .sum();
+    if is_axisymmetric {
+        std::f64::consts::TAU * radius
+    } else {
+        1.0
     }
 }

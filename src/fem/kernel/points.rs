@@ -29,12 +29,13 @@ pub(in crate::fem) enum Array {
 /// What is frozen at the points of a contact, and their jumps in each source vector.
 #[derive(Debug, Default)]
 pub(in crate::fem) struct Paired {
-    /// Each starts with the point's area.
+    /// Each starts with the point's covered area, that as a share, and its whole area.
     pub rows: Vec<[[f64; 3]; 4]>,
     pub jumps: [Vec<[f64; 3]>; 2],
 }
 
 impl Paired {
+    pub const AREAS: usize = 0;
     pub const NORMAL: usize = 1;
     pub const SEPARATION: usize = 2;
     pub const PREVIOUS_JUMP: usize = 3;

@@ -20,6 +20,8 @@ pub(in crate::fem) struct Cells {
     pub facing: Option<Arc<[u32]>>,
     /// On a contact, the pairing whose jumps take the place of the source vectors.
     pub pairing: Option<usize>,
+    /// There, whether points weigh with their whole area, and not just with what is covered.
+    pub takes_whole_area: bool,
     pub channels: Vec<Channel>,
     pub lookups: Vec<Lookup>,
     /// For quadratic simplices: whether each has its edge nodes at the midpoints.

@@ -2,6 +2,7 @@
 
 mod beam;
 mod combined;
+mod edges;
 mod faults;
 mod friction;
 mod hertz;

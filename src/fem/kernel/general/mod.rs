@@ -117,8 +117,11 @@ impl<S: Simd> Kernel<'_, S> {
                 (task.cells.facing.as_ref()).map_or(nodes, |facing| self.nodes_in(facing, cells));
             self.load_geometry(pack, &nodes);
             if let Some(paired) = task.paired() {
-                self.round.geometry[pack].weight =
-                    self.gather(&facing, paired.numbers(), Paired::ROW_LEN)[0];
+                self.round.geometry[pack].weight = self.gather(
+                    &facing,
+                    &paired.numbers()[2 * usize::from(task.cells.takes_whole_area)..],
+                    Paired::ROW_LEN,
+                )[0];
             }
             for (number, &source) in task.pass.sources.iter().enumerate() {
                 let source = task
