@@ -83,6 +83,11 @@ pub enum SolveError {
         "the solve did not converge: the contact or its multipliers did not settle; a larger penalty or gap tolerance may help"
     )]
     Unsettled,
+    /// A step of a dissipating leg ended on another branch.
+    #[error(
+        "the step left the path: it dissipated too much, or went back without softening; an ordinary leg can jump from here"
+    )]
+    OffPath,
     /// A resumed program does not make the calls of the run that it resumes.
     #[error(
         "call {call} of `solve`, `ramp` or `follow`, or a parameter set before it, is not that of the saved run; to take another path from a saved state, use `restore` and not `resume`"

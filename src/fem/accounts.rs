@@ -128,12 +128,15 @@ impl Effort {
         Self(self.0.iter().map(|&[value, _]| [value, 0.0]).collect())
     }
 
-    /// This rank's share of the work on the way to a later state, by the trapezoidal rule.
-    pub fn work_until(&self, later: &Self) -> f64 {
+    /// The work of its own forces and of a later state's on the way there. Collective.
+    pub fn works_until(&self, later: &Self, comm: &crate::comm::Comm) -> Result<[f64; 2]> {
         let moved = (self.0.iter().zip(&later.0)).filter(|(from, to)| from[0] != to[0]);
-        moved.fold(0.0, |work, (from, to)| {
-            work + from[1].midpoint(to[1]) * (to[0] - from[0])
-        })
+        let mut works = moved.fold([0.0; 2], |[first, last], (from, to)| {
+            let way = to[0] - from[0];
+            [first + from[1] * way, last + to[1] * way]
+        });
+        comm.all_reduce(InPlace, &mut works).run()?;
+        Ok(works)
     }
 }
 

@@ -70,7 +70,8 @@ impl Region {
     /// Its points are the nodes of the first, each with its share of the undeformed area that is
     /// opposite the second. Formulas see the displacement's [jump](super::Point::jump) to the second,
     /// as a mean over that share, and the deformed [normal](super::Point::normal). Shares and normals
-    /// are frozen between calls of [`Assembler::pair_at`](super::Assembler::pair_at).
+    /// are frozen between calls of [`Assembler::pair_at`](super::Assembler::pair_at). A result that reads
+    /// none of these, such as a history, is integrated over the whole area.
     pub fn facing<const D: usize>(displacement: VectorField<D>, first: &str, second: &str) -> Self {
         Self::at(Place::Facing(
             displacement.0.field,

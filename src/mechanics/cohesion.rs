@@ -9,6 +9,9 @@ use crate::fem::{Expression, Model, Point, Region};
 /// next step unloading, whatever the rounding.
 const SOFTENING_MARGIN: f64 = 1e-13;
 
+/// The parts of a step in which its dissipation is summed.
+const STRETCHES: u8 = 4;
+
 /// The results of a bond that [`Solid::add_cohesion`] added. All are per unit of undeformed area.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -71,9 +74,15 @@ impl<const D: usize> Solid<D> {
             law(p).stiffness() * (weakened(p) * open + overlap)
         };
         model.update(integrity, weakened)?;
+        let opened = model.history("opening", region, |_| Vector::<2>::zeros())?;
+        let parts = |p: &Point<'_, D>| {
+            let Opening { normal, sliding } = self.separation(p).opening;
+            Vector::from([normal, sliding])
+        };
+        model.update(opened, parts)?;
         model.update(dissipated, |p| {
-            let lost_at = |integrity| law(p).dissipation(integrity, self.separation(p).opening);
-            p.previous(dissipated) + (lost_at(weakened(p)) - lost_at(p.previous(integrity)))
+            let way = [p.previous(opened), parts(p)];
+            p.previous(dissipated) + loss(&law(p), way, [p.previous(integrity), weakened(p)])
         })?;
         model.flux(region, |p| (p.jump(self.displacement), traction(p)))?;
         let damage = |p: &Point<'_, D>| 1.0 - p.updated(integrity);
@@ -107,4 +116,26 @@ impl<const D: usize> Solid<D> {
             overlap: pressed * normal,
         }
     }
+}
+
+/// What is dissipated on a straight way between two openings, along which the mode mix may turn.
+fn loss(law: &impl CohesiveLaw, [from, to]: [Vector<2>; 2], [first, last]: [Scalar; 2]) -> Scalar {
+    let opening = |stretch: f64| {
+        let parts = from + stretch / f64::from(STRETCHES) * (to - from);
+        Opening {
+            normal: parts[0],
+            sliding: parts[1],
+        }
+    };
+    let (mut before, mut lost) = (first, Scalar::from(0.0));
+    for stretch in 1..=STRETCHES {
+        let (end, middle) = (opening(stretch.into()), opening(f64::from(stretch) - 0.5));
+        let after = match stretch {
+            STRETCHES => last,
+            _ => law.integrity(end).min(before).max(last),
+        };
+        lost += law.dissipation(after, middle) - law.dissipation(before, middle);
+        before = after;
+    }
+    lost
 }

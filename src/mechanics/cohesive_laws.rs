@@ -187,3 +187,36 @@ impl CohesiveLaw for Exponential {
         require_positive("the toughness", self.toughness)
     }
 }
+
+/// Faces that only press on each other, as those of a starter crack do.
+#[derive(Clone, Copy, Debug)]
+pub struct Broken {
+    stiffness: Scalar,
+}
+
+impl Broken {
+    /// From the pressure per overlap.
+    pub fn new(stiffness: impl Into<Scalar>) -> Self {
+        Self {
+            stiffness: stiffness.into(),
+        }
+    }
+}
+
+impl CohesiveLaw for Broken {
+    fn stiffness(&self) -> Scalar {
+        self.stiffness
+    }
+
+    fn integrity(&self, _: Opening) -> Scalar {
+        0.0.into()
+    }
+
+    fn dissipation(&self, _: Scalar, _: Opening) -> Scalar {
+        0.0.into()
+    }
+
+    fn check(&self) -> Result<()> {
+        require_positive("the faces' stiffness", self.stiffness)
+    }
+}

@@ -32,7 +32,7 @@ mod plastic;
 mod solid;
 
 pub use cohesion::Cohesion;
-pub use cohesive_laws::{Bilinear, CohesiveLaw, Exponential, Opening};
+pub use cohesive_laws::{Bilinear, Broken, CohesiveLaw, Exponential, Opening};
 pub use conduction::Conduction;
 pub use contact::{Contact, Touch};
 pub use elastic::{LinearElastic, Orthotropic};

@@ -1,41 +1,38 @@
 //! Where the next attempt is to lead, and how far along its leg an accepted one has come.
 
 use super::Solver;
-use super::guide::{Guide, Line, ONSET};
+use super::guide::{Guide, NEXT_TO_NOTHING, ONSET, Tactic};
+use super::line::Line;
+use super::progress::SLIVER;
 use super::route::Stage;
 use crate::Result;
-use crate::error::SolveError;
 
 /// A step that has dissipated this much of its share has done all of it.
 const NEARLY_ALL: f64 = 0.999;
+
+/// No step of a dissipating leg advances by more than this share of its line, or of what is left of it.
+const LONGEST: f64 = 0.1;
 
 pub(super) struct Course {
     /// The parameters at the step's start and end. A guide starts with both alike.
     pub ends: [Vec<f64>; 2],
     pub can_shrink: bool,
+    pub guide: Option<Guide>,
 }
 
 impl Solver {
-    pub(super) fn check_can_guide(&self) -> Result<()> {
-        let why = if !self.assembler.counts_dissipation() {
-            "nothing in the model dissipates energy; a law of your own says so with `count_as_dissipated`"
-        } else if !self.snes.leaves_stride()? {
-            "it takes Newton's steps in its own way, so leave out the options -snes_type, -snes_linesearch_type and -snes_linesearch_alpha"
-        } else {
-            return Ok(());
-        };
-        let (what, why) = ("dissipating leg".into(), why.into());
-        Err(SolveError::Invalid { what, why }.into())
-    }
-
-    /// Sets the guide too. Collective.
+    /// Collective.
     pub(super) fn course(&mut self, Stage { to, pace, .. }: &Stage) -> Result<Course> {
         let (part, aim) = (self.progress.part, self.progress.aim());
         self.guide = None;
         let Some(unit) = pace.energy else {
             let ends = [part, aim].map(|part| self.progress.parameters(to, *pace, part));
             let can_shrink = ends[0] != ends[1];
-            return Ok(Course { ends, can_shrink });
+            return Ok(Course {
+                ends,
+                can_shrink,
+                guide: None,
+            });
         };
         let line = self.line(to);
         let here = (self.reached.clone()).and_then(|here| Some((line.place_of(&here)?, here)));
@@ -45,20 +42,32 @@ impl Solver {
             return Ok(Course {
                 ends: [start.clone(), start.clone()],
                 can_shrink: false,
+                guide: None,
             });
         };
-        self.guide = Some(Guide {
+        let furthest = place + LONGEST * self.progress.size * (1.0 - place).max(1.0);
+        let guide = Guide {
+            limits: [
+                line.floor(place),
+                if furthest < 1.0 - SLIVER {
+                    furthest
+                } else {
+                    1.0
+                },
+            ],
             line,
+            tactic: Tactic::Nearest,
+            origin: place,
             place,
-            furthest: (place + self.progress.size).min(1.0),
             unit,
             spent: self.state()?.dissipated_energy()?,
             share: aim - part,
-            predicts: true,
-        });
+            probes: true,
+        };
         Ok(Course {
             ends: [here.clone(), here],
             can_shrink: true,
+            guide: Some(guide),
         })
     }
 
@@ -72,21 +81,23 @@ impl Solver {
             return Ok(aim);
         }
         self.wanted = self.assembler.parameters().into();
-        let (share, is_at_end) = match self.guide.take() {
-            Some(guide) => (
-                (self.state()?.dissipated_energy()? - guide.spent) / guide.unit,
-                guide.place == 1.0,
-            ),
-            None => (0.0, self.line(to).is_a_point()),
-        };
-        if is_at_end {
+        let guide = self.guide.take();
+        if (guide.as_ref()).map_or(self.line(to).is_a_point(), |guide| guide.place == 1.0) {
             self.progress.planned = pace.planned - 1;
             return Ok(1.0);
         }
+        let Some(guide) = guide else {
+            return Ok(aim.min(part + ONSET));
+        };
+        let share = (self.state()?.dissipated_energy()? - guide.spent) / guide.unit;
+        let has_moved = !guide.steers() || guide.place == guide.limits[1];
+        // Steps that get nowhere count for ever more, so that the leg ends.
+        let is_idle = share < NEXT_TO_NOTHING && !has_moved;
+        let least = if is_idle { part.max(ONSET) } else { 0.0 };
         Ok(if share >= NEARLY_ALL * (aim - part) {
             aim
         } else {
-            aim.min(part + share.max(ONSET))
+            aim.min(part + share.max(least)).max(part.next_up())
         })
     }
 

@@ -68,11 +68,12 @@ impl Solver {
         let (start, mut report) = (Instant::now(), Report::default());
         let (pace, updates) = (stage.pace, self.assembler.plan_updates());
         let smallest = (self.cutback.smallest).map(|usual| pace.smallest.unwrap_or(usual));
-        let before = self.take_effort(&self.progress.origin.clone())?;
+        self.note_effort()?;
         loop {
             let Course {
                 ends: [behind, ahead],
                 can_shrink,
+                guide,
             } = self.course(stage)?;
             let retreat = smallest
                 .filter(|_| can_shrink)
@@ -84,7 +85,10 @@ impl Solver {
             let mut log = Log::default();
             let kept =
                 (self.guess.take()).map(|guess| std::mem::replace(&mut self.accepted, guess));
-            let outcome = self.advance(attempt, &mut log, &mut report);
+            let outcome = match &guide {
+                Some(guide) => self.advance_guided(guide, attempt, &mut log, &mut report),
+                None => self.advance(attempt, &mut log, &mut report),
+            };
             if let (Some(kept), Err(_)) = (kept, &outcome) {
                 self.accepted = kept;
             }
@@ -95,7 +99,7 @@ impl Solver {
             match (outcome, retreat) {
                 (Ok(was_quick), _) => {
                     let part = self.arrive(stage)?;
-                    self.add_work(&before)?;
+                    self.add_work()?;
                     self.progress
                         .accept(pace, part, report.cutbacks > 0, was_quick);
                     self.progress.energy = report.energy;
@@ -126,7 +130,7 @@ impl Solver {
         Ok(SolveError::GaveUp {
             parameters: named(tried),
             reached: self.reached.as_deref().map(named),
-            step: self.progress.aim() - self.progress.part,
+            step: self.progress.size.min(1.0 - self.progress.part),
             cell: is_news.then_some(cell),
             cause: cause.into(),
         }
@@ -162,7 +166,7 @@ impl Solver {
 }
 
 /// Whether a smaller step may succeed.
-fn may_be_cured(cause: &Error) -> bool {
+pub(super) fn may_be_cured(cause: &Error) -> bool {
     matches!(
         cause,
         Error::Petsc(PetscError::NotConverged { .. })
@@ -172,6 +176,7 @@ fn may_be_cured(cause: &Error) -> bool {
                     | SolveError::StepTooLarge { .. }
                     | SolveError::VanishingForces
                     | SolveError::Unsettled
+                    | SolveError::OffPath
                     | SolveError::Mechanism { .. }
             )
     )

@@ -1,5 +1,6 @@
 //! One solve: from the last state that was reached to equilibrium at the current parameters.
 
+use super::guide::{Guide, ONSET};
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
 use crate::error::{ModelError, PetscError, SolveError};
@@ -34,7 +35,7 @@ impl Solver {
     ) -> Result<bool> {
         let criteria = self.snes.impatient(attempt.patience)?;
         let (first, last) = match self.search {
-            _ if self.guide.is_some() => (None, Stride::Steered),
+            _ if self.guide.as_ref().is_some_and(Guide::steers) => (None, Stride::Steered),
             _ if !self.snes.leaves_stride()? => (None, Stride::Checked),
             // In rubber, a good step may raise the residual a thousandfold, and backtracking then crawls.
             Search::Residual => (Some(Stride::Bold), Stride::Checked),
@@ -94,7 +95,22 @@ impl Solver {
         let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
 
         let mut imbalance = None;
-        if predicts && guide.is_none() {
+        if let Some(guide) = guide.as_mut().filter(|guide| guide.steers()) {
+            // The first step finds the points that load, and the second is the predictor with their tangent.
+            for _ in 0..2 {
+                let mut system = Equilibrium {
+                    assembler,
+                    log,
+                    is_matrix_current: guide.probes,
+                };
+                let once = criteria.stride(Stride::SteeredOnce);
+                report.record(system.solve((snes, Some(guide)), &mut x, once))?;
+                guide.probes = false;
+                if guide.share <= ONSET {
+                    break;
+                }
+            }
+        } else if predicts {
             let mut predictor = Predictor {
                 assembler,
                 about: accepted,
@@ -109,13 +125,8 @@ impl Solver {
                 log,
                 is_matrix_current: true,
             };
-            let first = match guide {
-                Some(_) => criteria.stride(Stride::SteeredOnce),
-                None => coarse,
-            };
             // Newton's own first step is then the predictor's, and its line search can shorten it.
-            report.record(system.solve((snes, guide.as_mut()), &mut x, first))?;
-            guide.iter_mut().for_each(|guide| guide.predicts = false);
+            report.record(snes.solve_until(&mut system, &mut x, coarse))?;
         }
         if predicts && self.assembler.has_contact() {
             self.pair_at(&x, log)?;
@@ -130,6 +141,7 @@ impl Solver {
         let was_quick = far.count() <= QUICK.0;
 
         self.settle(&mut x, criteria, log, report)?;
+        self.check_path(&x)?;
         let ahead = self.assembler.parameters().to_vec();
         self.check_step(&x, [attempt.ends[0], &ahead])?;
         report.energy = self.assembler.at(&x)?.energy()?;

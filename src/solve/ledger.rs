@@ -2,8 +2,7 @@
 
 use super::{Solver, Step};
 use crate::Result;
-use crate::comm::Op;
-use crate::fem::{Effort, State};
+use crate::fem::State;
 use crate::plan::Plan;
 
 /// The energies of a run so far. The work is the sum of the other two, but for the error of its steps.
@@ -63,25 +62,25 @@ impl Solver {
         Ledger::of(&self.state()?, work)
     }
 
-    /// That of the last state, which has these parameters unless it was solved for. Collective.
-    pub(super) fn take_effort(&mut self, parameters: &[f64]) -> Result<Effort> {
-        if let Some(effort) = self.effort.take() {
-            return Ok(effort);
+    /// Makes sure of the last state's, before a step. Collective.
+    pub(super) fn note_effort(&mut self) -> Result<()> {
+        if self.reached.is_none() {
+            self.assembler.use_parameters(&self.progress.origin);
+            let effort = self.assembler.at_accepted(&self.accepted)?.effort()?;
+            self.effort = Some(effort.without_forces());
+        } else if self.effort.is_none() {
+            self.effort = Some(self.state()?.effort()?);
         }
-        (self.assembler).use_parameters(self.reached.as_deref().unwrap_or(parameters));
-        let effort = self.assembler.at_accepted(&self.accepted)?.effort()?;
-        Ok(if self.reached.is_some() {
-            effort
-        } else {
-            effort.without_forces()
-        })
+        Ok(())
     }
 
     /// For the step that has just been accepted. Collective.
-    pub(super) fn add_work(&mut self, before: &Effort) -> Result<()> {
+    pub(super) fn add_work(&mut self) -> Result<()> {
         let after = self.state()?.effort()?;
-        let comm = self.assembler.plan().comm();
-        self.work += comm.all_reduce_value(before.work_until(&after), Op::Sum)?;
+        if let Some(before) = &self.effort {
+            let [first, last] = before.works_until(&after, self.assembler.plan().comm())?;
+            self.work += first.midpoint(last);
+        }
         self.effort = Some(after);
         Ok(())
     }

@@ -2,11 +2,13 @@
 
 mod checkpoint;
 mod course;
+mod dissipating;
 mod follow;
 mod guide;
 mod holding;
 mod increment;
 mod ledger;
+mod line;
 mod mixing;
 mod modes;
 mod path;

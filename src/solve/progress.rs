@@ -12,7 +12,7 @@ use crate::error::SolveError;
 const CALM_STEPS: u64 = 3;
 
 /// Sizes such as 0.1 add up to a little less than 1, which must not leave a step of its own.
-const SLIVER: f64 = 1e-10;
+pub(super) const SLIVER: f64 = 1e-10;
 
 /// All that a solver needs, besides its state and parameters, to go on with a run.
 ///

@@ -43,14 +43,14 @@ pub(super) struct Equilibrium<'a> {
 }
 
 impl Equilibrium<'_> {
-    /// The criteria's stride is steered if there is a guide. Collective.
+    /// The criteria's stride is steered if there is a guide that steers. Collective.
     pub fn solve(
         &mut self,
         (snes, guide): (&mut Snes, Option<&mut Guide>),
         x: &mut [f64],
         criteria: Criteria,
     ) -> Result<SolveReport> {
-        match guide {
+        match guide.filter(|guide| guide.steers()) {
             Some(guide) => snes.solve_steered(&mut Guided(self, guide), x, criteria),
             None => snes.solve_until(self, x, criteria),
         }

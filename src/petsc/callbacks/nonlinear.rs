@@ -41,6 +41,8 @@ pub struct Record {
     pub is_last_trial_rejected: bool,
     /// Whether one that changed Newton's step did.
     pub has_linear_solve_failed: bool,
+    /// Whether it was dropped before PETSc's limit on iterations.
+    pub is_hopeless: bool,
     /// Where the Jacobian was not finite.
     pub jacobian_error: Option<Error>,
     /// The last iterate, if its residual is within the noise.
@@ -354,7 +356,7 @@ pub unsafe extern "C" fn test_convergence(
                 *reason = [0, ffi::SNES_CONVERGED_ITS][usize::from(iteration > 0)];
             }
             if *reason == 0 && attempt.criteria.is_hopeless(&attempt.tested_norms) {
-                *reason = ffi::SNES_DIVERGED_MAX_IT;
+                (*reason, attempt.record.is_hopeless) = (ffi::SNES_DIVERGED_MAX_IT, true);
             }
             Ok(())
         })

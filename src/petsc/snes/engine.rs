@@ -245,6 +245,7 @@ impl Engine {
         let explanation = match (&record.jacobian_error, &linear) {
             (Some(error), _) => error.to_string(),
             (_, Some(linear)) => format!("{} [{}]", linear.explain(), linear.reason),
+            _ if record.is_hopeless => "the residual had stopped falling".into(),
             _ => explain_nonlinear(&reason, last_norm.is_some(), rejected_trials),
         };
         let error = PetscError::NotConverged {

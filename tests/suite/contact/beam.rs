@@ -2,7 +2,7 @@
 
 use approx::assert_relative_eq;
 use halofem::fem::{Model, Parameter, Region, VectorField};
-use halofem::mechanics::{Bilinear, Orthotropic, Solid};
+use halofem::mechanics::{Bilinear, LinearElastic, Orthotropic, Solid};
 use halofem::mesh::Entities;
 use halofem::solve::{LoadPath, Solver};
 
@@ -86,6 +86,42 @@ fn a_cracked_beam_peels_as_beam_theory_says() {
             );
         }
         assert_relative_eq!(rows[119][3] - rows[59][3], 4.336, max_relative = 0.01);
+        Ok(())
+    });
+}
+
+/// One arm is lifted, which opens and shears the bond. The far end is clamped.
+#[test]
+fn a_path_through_mixed_modes_keeps_to_its_branch() {
+    sparingly(|comm, plan| {
+        let lines = |from: f64| [evenly(0.0, 20.0, 40), evenly(from, from + 1.0, 2)];
+        let arms = || boxes(&[("lower", lines(-1.0)), ("upper", lines(0.0))]);
+        let mesh = in_stripes(comm, arms, 7.0)?;
+        let mut model = Model::<2>::new(&mesh)?;
+        let (u, lift) = (model.vector_field("u"), model.parameter("lift"));
+        let solid = Solid::new(u).plane_stress();
+        solid.add(&mut model, Region::ALL, |_| LinearElastic::new(1e4, 0.3))?;
+        let law = Bilinear::new(1e4, 3.0, 0.1).in_shear(5.0, 0.3, 2.0);
+        solid.add_cohesion(&mut model, ["lower ymax", "upper ymin"], |_| law)?;
+        model.fix(u, "lower xmax", [0.0; 2])?;
+        model.fix(u, "upper xmax", [0.0; 2])?;
+        model.fix(u.component(1), "upper xmin", lift)?;
+        let (mut solver, mut lost) = (Solver::with_plan(&model, plan)?, 0.0);
+        solver.follow(
+            &LoadPath::new().dissipating_leg([(lift, 6.0)], 0.05, 20),
+            |step| {
+                let now = step.dissipated_energy()?;
+                assert!(
+                    step.value() >= 0.0 && (-1e-12..=0.075).contains(&(now - lost)),
+                    "{step}"
+                );
+                lost = now;
+                Ok(())
+            },
+        )?;
+        let ledger = solver.ledger()?;
+        assert!(ledger.dissipated > 0.5, "{ledger}");
+        assert!(ledger.imbalance().abs() < 0.05 * ledger.work, "{ledger}");
         Ok(())
     });
 }

@@ -4,7 +4,7 @@ use approx::assert_abs_diff_eq;
 use halofem::error::ModelError;
 use halofem::expr::Scalar;
 use halofem::fem::{Parameter, Region};
-use halofem::mechanics::{Bilinear, Cohesion, CohesiveLaw, Exponential, Opening, Solid};
+use halofem::mechanics::{Bilinear, Broken, Cohesion, CohesiveLaw, Exponential, Opening, Solid};
 use halofem::mesh::{Mesh, MeshData, Partition};
 use nalgebra::Rotation3;
 
@@ -205,6 +205,12 @@ fn other_modes_and_laws_have_their_closed_forms() {
     ] {
         assert_abs_diff_eq!(&smooth.step(w)[..], &expected[..], epsilon = 1e-12);
     }
+    let mut faces = Specimen::<2>::new(comm, flat, Vector3::y(), Broken::new(1e4));
+    assert_abs_diff_eq!(
+        [faces.step(0.01), faces.step(-0.001)].as_flattened(),
+        &[0.0, 0.0, -10.0, 0.0][..],
+        epsilon = 1e-12
+    );
     let mut own = Specimen::<2>::new(comm, flat, Vector3::y(), Plateau);
     assert_abs_diff_eq!(&own.step(0.021)[..], &[10.0, 0.1][..], epsilon = 1e-12);
 }

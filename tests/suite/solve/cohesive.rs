@@ -5,14 +5,16 @@ use std::path::Path;
 use approx::assert_abs_diff_eq;
 use halofem::Error;
 use halofem::comm::Comm;
+use halofem::error::SolveError;
 use halofem::fem::{Model, Parameter, Region, VectorField};
-use halofem::mechanics::{Bilinear, LinearElastic, Solid};
+use halofem::mechanics::{Bilinear, J2Plasticity, LinearElastic, Solid};
 use halofem::plan::PlanKind;
 use halofem::solve::{LoadPath, Solver};
 use nalgebra::Matrix3;
 
 use super::checkpoints_support::{in_folders, on_root};
 use super::rank_counts;
+use crate::launch::quick_or_full;
 use crate::mechanics::cohesive::{FACES, two_blocks};
 use crate::petsc::problems::with_options;
 use crate::plan::PLANS;
@@ -103,9 +105,14 @@ fn snap_back(comm: &Comm, plan: PlanKind, checkpoint: &Path) -> halofem::Result<
                 Err(error) => assert_eq!(error, Error::other("paused")),
             }
         };
-        let [rest, peak, falling @ .., end] = &curve[..] else {
-            panic!("{curve:?}")
-        };
+        let peak = curve.iter().position(|row| row[1] > 9.99).unwrap();
+        let broken = peak + curve[peak..].iter().position(|row| row[1] < 0.01).unwrap();
+        let (rest, falling, end) = (
+            &curve[0],
+            &curve[peak + 1..=broken],
+            &curve[curve.len() - 1],
+        );
+        let peak = &curve[peak];
         let corners = [rest, peak, &falling[falling.len() - 1], end].map(|[u, t, _]| [*u, *t]);
         let expected = [[0.0, 0.0], [0.201, 10.0], [0.1, 0.0], [0.3, 0.0]];
         assert_abs_diff_eq!(
@@ -153,6 +160,61 @@ fn snap_back(comm: &Comm, plan: PlanKind, checkpoint: &Path) -> halofem::Result<
     Ok(())
 }
 
+/// The block yields first, and must unload for the bond to soften.
+fn yield_and_snap_back(comm: &Comm, plan: PlanKind) -> halofem::Result<()> {
+    let mut model = Model::<2>::new(&two_blocks(comm, 2, Matrix3::identity()))?;
+    let (u, pull) = (model.vector_field("u"), model.parameter("pull"));
+    let (solid, elastic) = (Solid::new(u), LinearElastic::new(50.0, 0.0));
+    solid.add_plastic(&mut model, "upper", |_| {
+        J2Plasticity::new(elastic, 8.0, 20.0)
+    })?;
+    let bond = solid.add_cohesion(&mut model, FACES, |_| Bilinear::new(1e4, 10.0, 0.5))?;
+    model.fix(u, "lower", [0.0; 2])?;
+    model.fix(u.component(0), "upper", 0.0)?;
+    model.fix(u.component(1), "top", pull)?;
+    let (mut solver, mut softening) = (Solver::with_plan(&model, plan)?, 0);
+    solver.follow(
+        &LoadPath::new().dissipating_leg([(pull, 0.4)], 0.07, 99),
+        |step| {
+            let (force, lost) = (
+                step.reaction(u, "top")?[1],
+                step.integral(&bond.dissipated)?,
+            );
+            if lost > 1e-6 {
+                assert_abs_diff_eq!(force, 10.0 - 20.0 * lost, epsilon = 1e-7);
+                softening += usize::from(force > 0.01);
+            }
+            Ok(())
+        },
+    )?;
+    assert!(softening >= 6, "{softening}");
+    assert_abs_diff_eq!(
+        solver.state()?.integral(&bond.dissipated)?,
+        0.5,
+        epsilon = 1e-9
+    );
+    Ok(())
+}
+
+/// A leg whose steps are lost in rounding ends all the same.
+fn dissipate_next_to_nothing(comm: &Comm) -> halofem::Result<()> {
+    let (model, _, pull) = bar(comm, false)?;
+    let (mut solver, path) = (
+        Solver::new(&model)?,
+        LoadPath::new().dissipating_leg([(pull, 0.3)], 1e-14, 2),
+    );
+    let outcome = solver.follow(&path, |step| {
+        assert!(step.number() < 200);
+        Ok(())
+    });
+    assert!(matches!(
+        outcome,
+        Ok(_) | Err(Error::Solve(SolveError::GaveUp { .. }))
+    ));
+    assert_abs_diff_eq!(solver.state()?.parameter(pull)?, 0.201, epsilon = 1e-9);
+    Ok(())
+}
+
 fn refuse_bad_legs(comm: &Comm) -> halofem::Result<()> {
     let (mut model, _, pull) = bar(comm, false)?;
     let refusal = |model: &Model<2>, path: LoadPath| {
@@ -182,10 +244,12 @@ fn refuse_bad_legs(comm: &Comm) -> halofem::Result<()> {
 #[test]
 fn a_bond_softens_snaps_back_and_keeps_its_damage_in_a_checkpoint() {
     in_folders(rank_counts(), |comm, folder| {
-        for plan in PLANS {
+        for &plan in quick_or_full(&PLANS[usize::from(comm.size() == 1)..][..1], &PLANS) {
+            yield_and_snap_back(comm, plan).unwrap();
             pull(comm, plan, &folder.join("bond")).unwrap();
             snap_back(comm, plan, &folder.join("bar")).unwrap();
         }
+        dissipate_next_to_nothing(comm).unwrap();
         refuse_bad_legs(comm).unwrap();
     });
 }
