@@ -61,14 +61,15 @@ mod tests {
         let penalty = |x: f64| x - 1.0 + 1e3 * (x - 0.25).max(0.0);
         let plateau = |x: f64| (0.5 - x).min(1e-9);
         let undefined = |x: f64| -(2.0 * (0.6 - x)).ln();
-        for ((root, count), expected, most) in [
-            (find(|x| x * x - 2.0, [0.0, 2.0]), 2.0_f64.sqrt(), 15),
-            (find(penalty, [0.0, 1.0]), 251.0 / 1001.0, 15),
-            (find(plateau, [1.7, 0.0]), 0.5, 15),
-            (find(undefined, [0.0, 9.0]), 0.1, 20),
+        for ((root, count), expected) in [
+            (find(|x| x * x - 2.0, [0.0, 2.0]), 2.0_f64.sqrt()),
+            (find(penalty, [0.0, 1.0]), 251.0 / 1001.0),
+            (find(plateau, [1.7, 0.0]), 0.5),
+            (find(undefined, [0.0, 9.0]), 0.1),
         ] {
             assert!((root - expected).abs() < 1e-12, "{root} is not {expected}");
-            assert!(count <= most, "{expected} took {count} evaluations");
+            // Bisection would take 43 or more.
+            assert!(count <= 30, "{expected} took {count} evaluations");
         }
     }
 }

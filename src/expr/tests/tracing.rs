@@ -79,12 +79,12 @@ fn the_argument_of_derivative_cannot_escape() {
 }
 
 #[test]
-fn only_inputs_can_be_differentiated_by() {
+fn only_inputs_and_parameters_can_be_differentiated_by() {
     let not_inputs: [fn(Scalar) -> Scalar; 4] = [
         |x| -x,
         |x| x + 1.0,
         |_| 1.0.into(),
-        |_| Scalar::parameter(0),
+        |_| -Scalar::parameter(0),
     ];
     for other in not_inputs {
         assert_fails(ExprError::NotAnInput { position: 1 }, || {
