@@ -17,6 +17,7 @@ pub mod comm;
 pub mod error;
 pub mod expr;
 pub mod fem;
+mod huge_pages;
 pub mod mechanics;
 pub mod mesh;
 #[cfg(feature = "petsc")]

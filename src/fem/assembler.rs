@@ -12,11 +12,11 @@ use super::model::Output;
 use super::support::Context;
 use super::term::{Term, Worker};
 use super::{Field, Model, Parameter, State};
-use crate::Result;
 use crate::comm::Op;
 use crate::error::{ModelError, PlanError};
 use crate::mesh::Mesh;
 use crate::plan::{AnyPlan, ElementMap, ExchangePlan, Layout, Pattern, Plan, PlanKind};
+use crate::{Result, huge_pages};
 
 /// Evaluates a [`Model`]'s energy and its derivatives, in parallel.
 ///
@@ -104,9 +104,9 @@ impl Assembler {
             are_offsets_current: false,
             workers: Vec::new(),
             epoch: 0,
-            unknowns: vec![0.0; whole.local_len()],
-            direction: vec![0.0; whole.local_len()],
-            forces: vec![0.0; whole.local_len()],
+            unknowns: huge_pages::zeros(whole.local_len()),
+            direction: huge_pages::zeros(whole.local_len()),
+            forces: huge_pages::zeros(whole.local_len()),
         })
     }
 

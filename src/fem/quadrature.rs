@@ -22,6 +22,9 @@ pub(super) struct Rule {
     pub values: Vec<f64>,
     /// By point, then node, then reference direction.
     pub gradients: Vec<f64>,
+    /// If the cell is multilinear, and the points are its corners times a factor in ascending order:
+    /// that factor.
+    pub shrunk_corners: Option<f64>,
 }
 
 impl Quadrature {
@@ -68,6 +71,7 @@ impl Rule {
             gradients: gradients
                 .flat_map(|gradient| gradient.into_iter().take(cell_type.dim()))
                 .collect(),
+            shrunk_corners: shrunk_corners(cell_type, &points),
             points,
         }
     }
@@ -88,6 +92,17 @@ impl Rule {
         let fit = (&roots * table(&self.points)).pseudo_inverse(1e-10);
         table(targets) * fit.expect("the threshold is positive") * roots
     }
+}
+
+fn shrunk_corners(cell_type: CellType, points: &[[f64; 3]]) -> Option<f64> {
+    let (dim, factor) = (cell_type.dim(), -points.first()?[0]);
+    let is_corner = |(point, xi): (usize, &[f64; 3])| {
+        let side = |axis: usize| [-factor, factor][point >> (dim - 1 - axis) & 1];
+        (0..dim).all(|axis| (xi[axis] - side(axis)).abs() <= 4.0 * f64::EPSILON)
+    };
+    let is_multilinear = matches!(cell_type, CellType::Quad4 | CellType::Hex8);
+    (is_multilinear && points.len() == 1 << dim && points.iter().enumerate().all(is_corner))
+        .then_some(factor)
 }
 
 fn gauss(cell_type: CellType, degree: usize) -> Points {

@@ -221,6 +221,6 @@ impl Worker {
             program,
             pass,
         };
-        self.traced.run(task, cells, job);
+        self.traced.run(&task, cells, job);
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{CellType, huge_pages};
+use super::CellType;
+use crate::huge_pages;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Elements {

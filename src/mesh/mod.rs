@@ -35,7 +35,6 @@ mod facets;
 mod gmsh;
 mod grid;
 mod group;
-mod huge_pages;
 mod id_index;
 mod inp;
 mod jacobian;

@@ -39,8 +39,8 @@ pub(super) fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
         return Err(std::io::Error::other("it is not a regular file"));
     }
     let size = std::fs::metadata(path)?.len();
-    if size >= super::huge_pages::SIZE as u64 {
-        return super::huge_pages::read(path, size);
+    if size >= crate::huge_pages::SIZE as u64 {
+        return crate::huge_pages::read(path, size);
     }
     std::fs::read(path)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::check;
 use super::layout::FieldLayout;
-use super::numbering::ABSENT;
 use crate::Result;
 use crate::comm::Comm;
 use crate::error::PlanError;
@@ -40,13 +39,6 @@ impl Part {
     pub fn nodes(&self, element: u32) -> &[u32] {
         &self.connectivity[element as usize * self.nodes_each..][..self.nodes_each]
     }
-}
-
-/// The block of each slot of some elements. A slot is a node, or a single unknown.
-pub(super) struct SlotTable {
-    pub slots_each: usize,
-    pub elements: Vec<u32>,
-    pub blocks: Vec<u32>,
 }
 
 impl Elements {
@@ -160,62 +152,5 @@ impl Elements {
             "element unknowns",
             (self.len() * self.unknowns_each()) as u64,
         )
-    }
-
-    /// Splits the `chosen` elements, or all, in two. Those in which each node's free components share
-    /// a block that is `usable` get a slot for each node. The others get a slot for each unknown.
-    pub(super) fn slot_tables(
-        &self,
-        chosen: Option<&[bool]>,
-        block_of: &[u32],
-        usable: impl Fn(u32) -> bool,
-    ) -> [SlotTable; 2] {
-        const SPLIT: u32 = ABSENT - 1;
-        let block_of_node = |unknowns: &[u32]| {
-            let mut free = unknowns.iter().copied().filter(|&block| block != ABSENT);
-            match free.next() {
-                Some(block) if !usable(block) || free.any(|other| other != block) => SPLIT,
-                block => block.unwrap_or(ABSENT),
-            }
-        };
-        let node_blocks: Vec<Vec<u32>> = (self.parts.iter())
-            .map(|part| {
-                block_of[part.field.range()]
-                    .chunks_exact(part.field.components)
-                    .map(block_of_node)
-                    .collect()
-            })
-            .collect();
-        let table = |slots_each, room| SlotTable {
-            slots_each,
-            elements: Vec::with_capacity(room),
-            blocks: Vec::with_capacity(room * slots_each),
-        };
-        let is_chosen = |&element: &u32| chosen.is_none_or(|chosen| chosen[element as usize]);
-        let elements = (0..self.len() as u32).filter(is_chosen);
-        let (mut by_node, mut by_unknown) = (
-            table(self.nodes_each(), elements.clone().count()),
-            table(self.unknowns_each(), 0),
-        );
-        for element in elements {
-            let start = by_node.blocks.len();
-            for (part, blocks) in self.parts.iter().zip(&node_blocks) {
-                by_node.blocks.extend(
-                    part.nodes(element)
-                        .iter()
-                        .map(|&node| blocks[node as usize]),
-                );
-            }
-            if by_node.blocks[start..].contains(&SPLIT) {
-                by_node.blocks.truncate(start);
-                by_unknown
-                    .blocks
-                    .extend(self.unknowns(element).map(|unknown| block_of[unknown]));
-                by_unknown.elements.push(element);
-            } else {
-                by_node.elements.push(element);
-            }
-        }
-        [by_node, by_unknown]
     }
 }

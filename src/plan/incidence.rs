@@ -1,7 +1,7 @@
 //! Values grouped by a small key, such as the elements around each block.
 
-use super::elements::SlotTable;
 use super::numbering::ABSENT;
+use crate::huge_pages;
 
 #[derive(Debug)]
 pub(super) struct Buckets {
@@ -18,35 +18,28 @@ impl Buckets {
             .clone()
             .for_each(|(key, _)| starts[key as usize + 2] += 1);
         (2..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
-        let mut values = vec![0; starts[keys + 1]];
-        pairs.for_each(|(key, value)| {
-            let next = &mut starts[key as usize + 1];
-            values[*next] = value;
-            *next += 1;
-        });
+        let mut values = huge_pages::zeros(starts[keys + 1]);
+        // Taking a place and storing there in one loop makes each load wait for the store before it.
+        let (mut pairs, mut staged) = (pairs, [(0, 0); 256]);
+        loop {
+            let mut count = 0;
+            for (staged, (key, value)) in staged.iter_mut().zip(pairs.by_ref()) {
+                let next = &mut starts[key as usize + 1];
+                *staged = (std::mem::replace(next, *next + 1), value);
+                count += 1;
+            }
+            for &(place, value) in &staged[..count] {
+                values[place] = value;
+            }
+            if count < staged.len() {
+                break;
+            }
+        }
         Self { starts, values }
     }
 
     #[inline]
     pub fn get(&self, key: usize) -> &[u32] {
         &self.values[self.starts[key]..self.starts[key + 1]]
-    }
-}
-
-impl SlotTable {
-    /// The blocks of the element at a position in this table.
-    #[inline]
-    pub fn blocks_of(&self, position: usize) -> &[u32] {
-        &self.blocks[position * self.slots_each..][..self.slots_each]
-    }
-
-    /// For each block, the positions of the elements that touch it, once for each such slot.
-    pub fn incidence(&self, block_count: usize) -> Buckets {
-        let elements = self.blocks.chunks_exact(self.slots_each).zip(0..);
-        Buckets::new(
-            block_count,
-            elements
-                .flat_map(|(blocks, position)| blocks.iter().map(move |&block| (block, position))),
-        )
     }
 }

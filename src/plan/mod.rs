@@ -54,6 +54,7 @@ mod pattern;
 mod placement;
 mod route;
 mod shared;
+mod slots;
 mod spans;
 mod sparsity;
 mod update;

@@ -37,6 +37,7 @@ pub(crate) struct Tape {
     /// What depends on parameters alone.
     setup: Program,
     body: Program,
+    is_read: Vec<bool>,
     outputs: Vec<usize>,
     zero_outputs: Vec<bool>,
     frame_len: usize,
@@ -58,12 +59,16 @@ impl Tape {
 
         let mut allocator = Allocator::new(inputs, &setup, &body, outputs, graph)?;
         let (mut constants, mut parameters) = (Vec::new(), Vec::new());
+        let mut is_read = vec![false; inputs];
         for &(value, step) in &steps {
             match step {
                 Step::Input(input) if input >= inputs => {
                     return Err(ExprError::InputOutOfRange { input, inputs }.into());
                 }
-                Step::Input(input) => allocator.place_input(value, input),
+                Step::Input(input) => {
+                    is_read[input] = true;
+                    allocator.place_input(value, input);
+                }
                 Step::Constant(number) => constants.push((allocator.place(value)?, number)),
                 Step::Parameter(index) => parameters.push((allocator.place(value)?, index)),
                 _ => {}
@@ -74,6 +79,7 @@ impl Tape {
             parameters,
             setup: allocator.assign(&setup)?,
             body: allocator.assign(&body)?,
+            is_read,
             outputs: outputs
                 .iter()
                 .map(|&output| allocator.register(output))
@@ -89,6 +95,12 @@ impl Tape {
     /// How many registers a frame needs.
     pub(crate) fn frame_len(&self) -> usize {
         self.frame_len
+    }
+
+    /// Whether the outputs depend on any of these inputs.
+    #[inline]
+    pub(crate) fn reads_any(&self, inputs: std::ops::Range<usize>) -> bool {
+        self.is_read[inputs].contains(&true)
     }
 
     /// The register that holds an output after a run. It may be an input's or another output's.

@@ -43,7 +43,7 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
     map.assemble_vector(forces, &mut residual, workers, |worker, batch, sink| {
         worker.run_with(
             simd,
-            task(&programs.residual),
+            &task(&programs.residual),
             batch.elements(),
             Job::Vector(sink),
         );
@@ -52,7 +52,7 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
     map.assemble_matrix(&mut values, workers, |worker, batch, sink| {
         worker.run_with(
             simd,
-            task(&programs.tangent),
+            &task(&programs.tangent),
             batch.elements(),
             Job::Matrix(sink),
         );

@@ -6,11 +6,12 @@ use super::element_type::node_order;
 use super::plain;
 use super::scanner::{Scan, Scanner};
 use crate::error::MeshError;
+use crate::huge_pages;
 use crate::mesh::cell_type::MAX_NODES;
 use crate::mesh::data::{GroupData, check_count};
 use crate::mesh::elements::Elements;
 use crate::mesh::id_index::IdIndex;
-use crate::mesh::{CellType, MeshData, huge_pages};
+use crate::mesh::{CellType, MeshData};
 
 /// A dimension and a tag, which together identify an entity or a physical group.
 pub(super) type DimTag = (usize, u64);

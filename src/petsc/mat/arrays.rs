@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use crate::Result;
 use crate::petsc::ffi::{self, PetscInt};
 use crate::petsc::handle::{Handle, SharedArray, keep_alive};
 use crate::petsc::session::check;
 use crate::petsc::vector::Rows;
 use crate::plan::{Plan, RowBlock};
+use crate::{Result, huge_pages};
 
 /// The diagonal or the off-diagonal block of this rank's rows.
 struct Block {
@@ -45,7 +45,7 @@ impl Arrays {
                 Block::new(sparsity.diagonal())?,
                 Block::new(sparsity.off_diagonal())?,
             ],
-            values: SharedArray::new(vec![0.0; sparsity.value_count()]),
+            values: SharedArray::new(huge_pages::zeros(sparsity.value_count())),
         })
     }
 

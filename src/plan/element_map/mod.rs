@@ -13,7 +13,7 @@ use super::shared::Shared;
 use super::{Elements, Plan, Sparsity};
 use crate::error::PlanError;
 use crate::{Error, Result};
-use positions::SetPositions;
+use positions::{SetPositions, ShortRow};
 use schedule::{Phase, Schedule};
 use sinks::Target;
 
@@ -32,6 +32,8 @@ pub struct ElementMap {
     plan: Arc<Shared>,
     /// The block row of each local unknown.
     block_of: Vec<u32>,
+    /// And where that is, which saves the inner loops a look-up.
+    short_rows: Vec<ShortRow>,
     sets: Vec<SetPositions>,
     schedule: Schedule,
 }
@@ -95,9 +97,10 @@ impl ElementMap {
             .agree(positions.collect::<Result<Vec<_>>>())?
             .into_iter()
             .unzip();
-        let schedule = Schedule::new(&sets, groups, &block_of, sparsity.blocks.len());
+        let schedule = Schedule::new(&sets, groups, &block_of, sparsity);
         Ok(Self {
             plan: Arc::clone(plan.shared()),
+            short_rows: ShortRow::all(sparsity, &block_of),
             block_of,
             sets,
             schedule,

@@ -1,8 +1,11 @@
 //! Where each pair of an element's nodes lies within its matrix row.
 
+use std::ops::Range;
+
 use super::schedule::Phase;
-use crate::plan::elements::SlotTable;
+use crate::huge_pages;
 use crate::plan::numbering::ABSENT;
+use crate::plan::slots::SlotTable;
 use crate::plan::{Elements, Sparsity};
 
 /// How an element's matrix is added. The plainer the element, the faster.
@@ -10,10 +13,41 @@ use crate::plan::{Elements, Sparsity};
 pub(super) enum Class {
     /// One field, and every node whole and owned.
     Plain,
+    /// Every node is all of one block, or fixed.
+    Whole,
     /// Each node's free components are in one block, whose row is short.
     ByNode,
     /// Anything else. Each pair of unknowns has an offset of its own.
     ByUnknown,
+}
+
+/// The owned columns of a block row whose stride fits 16 bits, and above those its start.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ShortRow(u64);
+
+impl ShortRow {
+    /// Of each local unknown. Those without such a row get a meaningless one.
+    pub fn all(sparsity: &Sparsity, block_of: &[u32]) -> Vec<Self> {
+        let of_block = |&block: &u32| {
+            let place = sparsity
+                .rows
+                .get(block as usize)
+                .copied()
+                .unwrap_or_default();
+            Self((place.start[0] as u64) << 16 | u64::from(place.stride[0] as u16))
+        };
+        block_of.iter().map(of_block).collect()
+    }
+
+    #[inline(always)]
+    pub fn start(self) -> usize {
+        (self.0 >> 16) as usize
+    }
+
+    #[inline(always)]
+    pub fn stride(self) -> usize {
+        usize::from(self.0 as u16)
+    }
 }
 
 /// Elements of one set that are treated alike.
@@ -56,16 +90,16 @@ impl SetPositions {
         let [nodes, unknowns] = set.slot_tables(stale.as_deref(), block_of, is_short);
         let mut by_node = match earlier {
             Some((old, _)) => old.by_node.clone(),
-            None => vec![0; set.len() * nodes.slots_each.pow(2)],
+            None => huge_pages::zeros(set.len() * nodes.slots_each.pow(2)),
         };
         fill_offsets(
             &nodes,
             sparsity,
             &mut by_node,
-            |position| nodes.elements[position] as usize,
+            |position| nodes.element(position),
             |offset| offset as u16,
         )?;
-        let mut by_unknown = vec![0; unknowns.elements.len() * unknowns.slots_each.pow(2)];
+        let mut by_unknown = vec![0; unknowns.len() * unknowns.slots_each.pow(2)];
         fill_offsets(
             &unknowns,
             sparsity,
@@ -73,12 +107,13 @@ impl SetPositions {
             |position| position,
             |offset| offset,
         )?;
-        let groups = classify(set, sparsity, block_of, &unknowns.elements);
+        let irregular = unknowns.elements.unwrap_or_default();
+        let groups = classify(set, sparsity, block_of, &irregular);
         Ok((
             Self {
                 elements: set.clone(),
                 by_node,
-                irregular: unknowns.elements,
+                irregular,
                 by_unknown,
             },
             groups,
@@ -89,48 +124,45 @@ impl SetPositions {
 /// Goes row by row, so that a column's offset is looked up and never searched. Fails with an
 /// element that the pattern lacks.
 fn fill_offsets<T>(
-    table: &SlotTable,
+    table: &SlotTable<'_>,
     sparsity: &Sparsity,
     offsets: &mut [T],
     storage_index: impl Fn(usize) -> usize,
     narrow: impl Fn(u32) -> T,
 ) -> Result<(), u32> {
-    if table.elements.is_empty() {
+    const MISSING: u32 = u32::MAX;
+    if table.len() == 0 {
         return Ok(());
     }
-    let (n, around) = (table.slots_each, table.incidence(sparsity.blocks.len()));
-    // For each column, the row that it was last seen in and its offset there.
-    let mut seen = vec![(ABSENT, 0); sparsity.column_count()];
-    for row in (0..sparsity.blocks.len() as u32).filter(|&row| !around.get(row as usize).is_empty())
-    {
-        sparsity
-            .offsets(row as usize)
-            .for_each(|(column, offset)| seen[column as usize] = (row, offset));
-        let (mut previous, mut slot) = (ABSENT, 0);
-        for &position in around.get(row as usize) {
-            let blocks = table.blocks_of(position as usize);
-            // An element is listed once for each of its slots in this row.
-            let from = if std::mem::replace(&mut previous, position) == position {
-                slot + 1
-            } else {
-                0
-            };
-            slot = (from..n)
-                .rev()
-                .fold(0, |found, at| if blocks[at] == row { at } else { found });
-            let targets = &mut offsets[(storage_index(position as usize) * n + slot) * n..][..n];
-            for (target, &block) in targets
-                .iter_mut()
-                .zip(blocks)
-                .filter(|(_, block)| **block != ABSENT)
-            {
-                let (seen_in, offset) = seen[sparsity.column_of(block) as usize];
-                if seen_in != row {
-                    return Err(table.elements[position as usize]);
+    let around = table.incidence(sparsity.blocks.len());
+    // Fixed items share one more column, which every row has.
+    let mut offset_of = vec![MISSING; sparsity.column_count()];
+    offset_of.push(0);
+    let column = |&block: &u32| match block {
+        ABSENT => sparsity.column_count() as u32,
+        _ => sparsity.column_of(block),
+    };
+    let columns: Vec<_> = table.blocks.iter().map(column).collect();
+    for row in (0..sparsity.blocks.len()).filter(|&row| !around.get(row).is_empty()) {
+        (sparsity.offsets(row)).for_each(|(column, offset)| offset_of[column as usize] = offset);
+        let (known, columns, mut lacking) = (offset_of.as_slice(), columns.as_slice(), None);
+        table.visit(
+            around.get(row),
+            #[inline(always)]
+            |position, within, items| {
+                let first = (storage_index(position) * items.len() + within) * items.len();
+                for (target, &item) in offsets[first..][..items.len()].iter_mut().zip(items) {
+                    match known[columns[item as usize] as usize] {
+                        MISSING => _ = lacking.get_or_insert(position),
+                        offset => *target = narrow(offset),
+                    }
                 }
-                *target = narrow(offset);
-            }
+            },
+        );
+        if let Some(position) = lacking {
+            return Err(table.element(position) as u32);
         }
+        (sparsity.row_columns(row).iter()).for_each(|&column| offset_of[column as usize] = MISSING);
     }
     Ok(())
 }
@@ -144,37 +176,44 @@ fn classify(
     let Sparsity {
         blocks, numbering, ..
     } = sparsity;
-    let is_odd = set.have_node(|unknowns| {
-        let (block, rows) = (
-            block_of[unknowns.start] as usize,
-            &numbering.row_of[unknowns],
-        );
-        set.parts.len() > 1 || block >= blocks.owned || !blocks.rows(block).eq(rows.iter().copied())
-    });
+    let is_fixed = |unknowns: Range<usize>| block_of[unknowns].iter().all(|&block| block == ABSENT);
+    let is_whole = |unknowns: Range<usize>| match block_of[unknowns.start] {
+        ABSENT => false,
+        block => (blocks.rows(block as usize)).eq(numbering.row_of[unknowns].iter().copied()),
+    };
     let is_ghost = |&block: &u32| block != ABSENT && block as usize >= blocks.owned;
     let has_ghost = set.have_node(|unknowns| block_of[unknowns].iter().any(is_ghost));
-    let mut groups = [
-        (Phase::Rest, Class::Plain),
-        (Phase::Rest, Class::ByNode),
-        (Phase::Ghosts, Class::ByNode),
-        (Phase::Rest, Class::ByUnknown),
-        (Phase::Ghosts, Class::ByUnknown),
-    ]
-    .map(|(phase, class)| Group {
-        phase,
-        class,
-        elements: Vec::new(),
-    });
-    let mut irregular = irregular.iter().peekable();
-    for ((is_odd, has_ghost), element) in is_odd.into_iter().zip(has_ghost).zip(0..) {
-        let group = match irregular.next_if_eq(&&element) {
-            Some(_) => 3 + usize::from(has_ghost),
-            None => usize::from(is_odd) + usize::from(has_ghost),
+    let has_fixed = set.have_node(is_fixed);
+    let has_broken = set.have_node(|unknowns| !is_whole(unknowns.clone()) && !is_fixed(unknowns));
+    let least = if set.parts.len() > 1 {
+        Class::Whole
+    } else {
+        Class::Plain
+    };
+    let flags = has_ghost.iter().zip(has_fixed).zip(has_broken);
+    let kinds = flags.map(|((&has_ghost, has_fixed), has_broken)| {
+        let class = match (has_broken, has_fixed | has_ghost) {
+            (true, _) => Class::ByNode,
+            (false, true) => Class::Whole,
+            (false, false) => least,
         };
-        groups[group].elements.push(element);
+        2 * class as u8 + u8::from(has_ghost)
+    });
+    let mut kinds: Vec<_> = kinds.collect();
+    for &element in irregular {
+        kinds[element as usize] =
+            2 * Class::ByUnknown as u8 + u8::from(has_ghost[element as usize]);
     }
-    groups
-        .into_iter()
-        .filter(|group| !group.elements.is_empty())
-        .collect()
+    let (mut lists, mut end) = (<[Vec<u32>; 8]>::default(), 0);
+    for run in kinds.chunk_by(u8::eq) {
+        end += run.len() as u32;
+        lists[usize::from(run[0])].extend(end - run.len() as u32..end);
+    }
+    let classes = [Class::Plain, Class::Whole, Class::ByNode, Class::ByUnknown];
+    let groups = lists.into_iter().enumerate().map(|(kind, elements)| Group {
+        phase: [Phase::Rest, Phase::Ghosts][kind % 2],
+        class: classes[kind / 2],
+        elements,
+    });
+    groups.filter(|group| !group.elements.is_empty()).collect()
 }

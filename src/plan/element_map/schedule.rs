@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::Batch;
 use super::positions::{Class, Group, SetPositions};
+use crate::plan::Sparsity;
 use crate::plan::numbering::ABSENT;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,9 +32,9 @@ struct Chunk {
     class: Class,
     set: usize,
     elements: Vec<u32>,
-    /// The block rows that each batch is the first to touch, as CSR.
+    /// The values of the rows that each batch is the first to touch, as CSR.
     fresh_starts: Vec<u32>,
-    fresh_rows: Vec<u32>,
+    fresh_values: Vec<Range<usize>>,
     /// The earlier chunks that must be done first.
     after: Vec<u32>,
     done: AtomicBool,
@@ -43,7 +44,7 @@ struct Chunk {
 pub(super) struct Step<'a> {
     pub batch: Batch<'a>,
     pub class: Class,
-    pub fresh_rows: &'a [u32],
+    pub fresh_values: &'a [Range<usize>],
 }
 
 /// What a chunk writes to, in the order of first use: block rows, and the entries of fixed unknowns
@@ -55,8 +56,9 @@ impl Schedule {
         sets: &[SetPositions],
         groups: Vec<Vec<Group>>,
         block_of: &[u32],
-        block_count: usize,
+        sparsity: &Sparsity,
     ) -> Self {
+        let block_count = sparsity.blocks.len();
         let mut chunks = Vec::new();
         for (set, groups) in groups.into_iter().enumerate() {
             // Long chunks keep rows in cache, and many keep threads busy.
@@ -97,7 +99,7 @@ impl Schedule {
 
         let mut last_user = vec![ABSENT; resource_count];
         let link = |(index, (mut chunk, footprint, _)): (usize, (Chunk, Footprint, u32))| {
-            chunk.link(index as u32, &footprint, block_count, &mut last_user);
+            chunk.link(index as u32, &footprint, sparsity, &mut last_user);
             chunk
         };
         let chunks = chunks.into_iter().enumerate().map(link).collect();
@@ -170,7 +172,7 @@ impl Chunk {
             set,
             elements: elements.to_vec(),
             fresh_starts: vec![0; elements.len().div_ceil(Batch::CAPACITY) + 1],
-            fresh_rows: Vec::new(),
+            fresh_values: Vec::new(),
             after: Vec::new(),
             done: AtomicBool::new(false),
             sum_bits: AtomicU64::new(0),
@@ -185,34 +187,23 @@ impl Chunk {
         (last_user, stamp): (&mut [u32], u32),
     ) -> Footprint {
         let mut footprint = Footprint::new();
-        for (batch, elements) in self.elements.chunks(Batch::CAPACITY).enumerate() {
+        for (elements, batch) in self.elements.chunks(Batch::CAPACITY).zip(0..) {
             for part in &set.elements.parts {
+                let (field, width) = (part.field.range(), part.field.components);
+                let last_user = &mut last_user[field.clone()];
                 for &element in elements {
-                    for first in part
-                        .nodes(element)
-                        .iter()
-                        .map(|&node| part.field.index(node, 0) as usize)
-                    {
-                        if std::mem::replace(&mut last_user[first], stamp) == stamp {
-                            continue;
-                        }
-                        for (unknown, &block) in block_of
-                            .iter()
-                            .enumerate()
-                            .skip(first)
-                            .take(part.field.components)
-                        {
-                            let entry = (
-                                batch as u32,
-                                if block == ABSENT {
-                                    block_count + unknown
-                                } else {
-                                    block as usize
-                                },
+                    for &node in part.nodes(element) {
+                        let user = &mut last_user[node as usize];
+                        if *user != stamp {
+                            *user = stamp;
+                            let first = field.start + node as usize * width;
+                            note(
+                                &mut footprint,
+                                batch,
+                                first..first + width,
+                                block_of,
+                                block_count,
                             );
-                            if footprint.last() != Some(&entry) {
-                                footprint.push(entry);
-                            }
                         }
                     }
                 }
@@ -226,24 +217,33 @@ impl Chunk {
         &mut self,
         index: u32,
         footprint: &Footprint,
-        block_count: usize,
+        sparsity: &Sparsity,
         last_user: &mut [u32],
     ) {
-        for &(batch, resource) in footprint {
-            match std::mem::replace(&mut last_user[resource], index) {
-                ABSENT if resource < block_count => {
-                    self.fresh_rows.push(resource as u32);
-                    self.fresh_starts[batch as usize + 1] += 1;
+        let mut fresh = Vec::new();
+        for footprint in footprint.chunk_by(|a, b| a.0 == b.0) {
+            fresh.clear();
+            for &(_, resource) in footprint {
+                match std::mem::replace(&mut last_user[resource], index) {
+                    ABSENT if resource < sparsity.blocks.len() => fresh.push(resource),
+                    earlier if earlier < index => self.after.push(earlier),
+                    _ => {}
                 }
-                earlier if earlier < index => self.after.push(earlier),
-                _ => {}
             }
+            let before = self.fresh_values.len();
+            // Long runs are zeroed fastest.
+            for rows in fresh.chunk_by(|a, b| a + 1 == *b) {
+                (self.fresh_values).extend(sparsity.values_of(rows[0]..rows[0] + rows.len()));
+            }
+            self.fresh_starts[footprint[0].0 as usize + 1] =
+                (self.fresh_values.len() - before) as u32;
         }
         (1..self.fresh_starts.len())
             .for_each(|batch| self.fresh_starts[batch] += self.fresh_starts[batch - 1]);
         self.after.sort_unstable();
         self.after.dedup();
         self.after.shrink_to_fit();
+        self.fresh_values.shrink_to_fit();
     }
 
     fn run(&self, mut job: impl FnMut(Step<'_>) -> f64) {
@@ -261,17 +261,37 @@ impl Chunk {
             .chunks(Batch::CAPACITY)
             .zip(self.fresh_starts.windows(2))
         {
-            let fresh_rows = &self.fresh_rows[fresh[0] as usize..fresh[1] as usize];
+            let fresh_values = &self.fresh_values[fresh[0] as usize..fresh[1] as usize];
             sum += job(Step {
                 batch: Batch {
                     set: self.set,
                     elements,
                 },
                 class: self.class,
-                fresh_rows,
+                fresh_values,
             });
         }
         self.sum_bits.store(sum.to_bits(), Ordering::Relaxed);
+    }
+}
+
+/// Out of line, since most nodes of an element have been noted before.
+#[inline(never)]
+fn note(
+    footprint: &mut Footprint,
+    batch: u32,
+    unknowns: Range<usize>,
+    block_of: &[u32],
+    block_count: usize,
+) {
+    for unknown in unknowns {
+        let resource = match block_of[unknown] {
+            ABSENT => block_count + unknown,
+            block => block as usize,
+        };
+        if footprint.last() != Some(&(batch, resource)) {
+            footprint.push((batch, resource));
+        }
     }
 }
 

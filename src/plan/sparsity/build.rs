@@ -7,12 +7,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::graph::LocalGraph;
 use super::{FarBlock, RowPlace, Sparsity};
-use crate::Result;
 use crate::comm::{Comm, Lists, Segment};
 use crate::plan::Pattern;
 use crate::plan::incidence::Buckets;
 use crate::plan::numbering::{ABSENT, Blocks, Numbering};
 use crate::plan::placement::Placement;
+use crate::{Result, huge_pages};
 
 /// One block of a ghost row, in global indices. A row's blocks travel together, in storage order.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -133,7 +133,7 @@ impl Sparsity {
 
     fn merge_rows(
         &mut self,
-        mut graph: LocalGraph,
+        mut graph: LocalGraph<'_>,
         received: &[(usize, Vec<Coupling>)],
         earlier: Option<(&Self, &[bool])>,
     ) {
@@ -159,8 +159,11 @@ impl Sparsity {
                 old.row_columns(block).clone_into(&mut row);
             } else {
                 graph.row(block, &mut row);
-                row.iter_mut()
-                    .for_each(|column| *column = self.column_of(*column));
+                let ghosts = row
+                    .iter_mut()
+                    .rev()
+                    .take_while(|column| self.side(**column) == 1);
+                ghosts.for_each(|column| *column = self.column_of(*column));
             }
             let is_alone = foreign.get(block).is_empty();
             if !is_alone {
@@ -172,6 +175,7 @@ impl Sparsity {
                 Some(old) if is_alone => old.rows[block].stride,
                 _ => self.stride_of(&row),
             };
+            huge_pages::reserve(&mut self.columns, row.len());
             self.columns.extend_from_slice(&row);
             self.column_starts.push(self.columns.len());
             self.rows.push(RowPlace {
@@ -187,11 +191,13 @@ impl Sparsity {
     }
 
     fn stride_of(&self, columns: &[u32]) -> [u32; 2] {
-        let mut stride = [0; 2];
-        for &column in columns {
-            stride[self.side(column)] += self.column_width(column);
-        }
-        stride
+        let (near, far) = self.by_side(columns);
+        [near, far].map(|columns| {
+            columns
+                .iter()
+                .map(|&column| self.column_width(column))
+                .sum()
+        })
     }
 
     fn place_rows(&mut self) {
@@ -274,7 +280,7 @@ impl Sparsity {
 fn ghost_rows(
     numbering: &Numbering,
     blocks: &Blocks,
-    graph: &mut LocalGraph,
+    graph: &mut LocalGraph<'_>,
 ) -> Vec<(usize, Vec<Coupling>)> {
     let global = |block: usize| numbering.global(blocks.starts[block]);
     let block_of_ghost = |ghost: usize| blocks.find((numbering.owned_len() + ghost) as u32);

@@ -1,22 +1,29 @@
 //! The couplings between blocks that this rank's own pattern gives.
 
 use crate::plan::Pattern;
-use crate::plan::elements::SlotTable;
 use crate::plan::incidence::Buckets;
 use crate::plan::numbering::ABSENT;
+use crate::plan::slots::SlotTable;
 
-pub(super) struct LocalGraph {
-    tables: Vec<(SlotTable, Buckets)>,
+pub(super) struct LocalGraph<'a> {
+    tables: Vec<Table<'a>>,
     entries: Buckets,
-    /// For each block, the last row that it was found in. One more stands for absent blocks.
+    /// For each block, the last visit to a row that found it.
     last_seen: Vec<u32>,
     visits: u32,
 }
 
-impl LocalGraph {
+struct Table<'a> {
+    slots: SlotTable<'a>,
+    around: Buckets,
+    /// The same for each item, which spares most look-ups of a block.
+    last_seen: Vec<u32>,
+}
+
+impl<'a> LocalGraph<'a> {
     /// It lacks the rows that are kept, if some are.
     pub fn new(
-        pattern: &Pattern,
+        pattern: &'a Pattern,
         block_of: &[u32],
         block_count: usize,
         is_kept: Option<&[bool]>,
@@ -25,12 +32,11 @@ impl LocalGraph {
             let needed = is_kept.map(|is_kept| set.outside(is_kept, block_of));
             set.slot_tables(needed.as_deref(), block_of, |_| true)
         });
-        let tables = tables
-            .filter(|table| !table.elements.is_empty())
-            .map(|table| {
-                let incidence = table.incidence(block_count);
-                (table, incidence)
-            });
+        let tables = tables.filter(|slots| slots.len() > 0).map(|slots| Table {
+            around: slots.incidence(block_count),
+            last_seen: vec![0; slots.blocks.len()],
+            slots,
+        });
         let entries = pattern
             .entries
             .iter()
@@ -38,7 +44,7 @@ impl LocalGraph {
         Self {
             tables: tables.collect(),
             entries: Buckets::new(block_count, entries),
-            last_seen: vec![0; block_count + 1],
+            last_seen: vec![0; block_count],
             visits: 0,
         }
     }
@@ -50,39 +56,50 @@ impl LocalGraph {
     /// Replaces `columns` by the blocks that a block is coupled to, in ascending order.
     pub fn row(&mut self, block: usize, columns: &mut Vec<u32>) {
         self.visits += 1;
-        let (visit, absent, last_seen) = (
-            self.visits,
-            self.last_seen.len() - 1,
-            self.last_seen.as_mut_slice(),
-        );
-        last_seen[absent] = visit;
-        let candidates = self
-            .tables
-            .iter()
-            .map(|(table, around)| around.get(block).len() * table.slots_each);
-        columns.resize(
-            candidates.sum::<usize>() + self.entries.get(block).len(),
-            ABSENT,
-        );
-        let mut found = 0;
-        // Whether a column is new cannot be predicted, so there is no branch on it.
-        let mut offer = |candidates: &[u32]| {
-            for &column in candidates {
-                columns[found] = column;
-                found += usize::from(
-                    std::mem::replace(&mut last_seen[(column as usize).min(absent)], visit)
-                        != visit,
-                );
+        columns.clear();
+        let (visit, last_seen) = (self.visits, self.last_seen.as_mut_slice());
+        let mut offer = |column: u32| {
+            if column != ABSENT
+                && std::mem::replace(&mut last_seen[column as usize], visit) != visit
+            {
+                columns.push(column);
             }
         };
-        offer(self.entries.get(block));
-        for (table, around) in &self.tables {
-            around
-                .get(block)
-                .iter()
-                .for_each(|&position| offer(table.blocks_of(position as usize)));
+        self.entries.get(block).iter().copied().for_each(&mut offer);
+        for Table {
+            slots,
+            around,
+            last_seen,
+        } in &mut self.tables
+        {
+            let last_seen = last_seen.as_mut_slice();
+            slots.visit(
+                around.get(block),
+                #[inline(always)]
+                |_, _, items| {
+                    for &item in items {
+                        if last_seen[item as usize] != visit {
+                            last_seen[item as usize] = visit;
+                            offer(slots.blocks[item as usize]);
+                        }
+                    }
+                },
+            );
         }
-        columns.truncate(found);
-        columns.sort_unstable();
+        match columns.len() {
+            ..=16 => sort_distinct::<16>(columns),
+            17..=32 => sort_distinct::<32>(columns),
+            _ => columns.sort_unstable(),
+        }
+    }
+}
+
+/// Counts the smaller ones of each, which takes no branch and is vectorised.
+fn sort_distinct<const MOST: usize>(values: &mut [u32]) {
+    let (mut padded, len) = ([u32::MAX; MOST], values.len());
+    padded[..len].copy_from_slice(values);
+    for &value in &padded[..len] {
+        let rank: u32 = padded.iter().map(|&other| u32::from(other < value)).sum();
+        values[rank as usize] = value;
     }
 }

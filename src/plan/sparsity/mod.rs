@@ -12,8 +12,8 @@ use sprs::CsMat;
 use super::Elements;
 use super::numbering::{Blocks, Numbering};
 use super::placement::Placement;
-use crate::Result;
 use crate::error::PlanError;
+use crate::{Result, huge_pages};
 
 /// The layout of a rank's matrix values.
 ///
@@ -148,6 +148,27 @@ impl Sparsity {
         start[side]..start[side] + stride[side] as usize * self.blocks.width(block) as usize
     }
 
+    /// The stretches of values that consecutive block rows fill.
+    #[inline]
+    pub(super) fn values_of(
+        &self,
+        Range { start, end }: Range<usize>,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let border = self.blocks.owned.clamp(start, end);
+        let stretch = |first: usize, end: usize, [from, to]: [usize; 2]| {
+            (first < end).then(|| self.rows[first].start[from]..self.row_values(end - 1, to).end)
+        };
+        let stretches = [
+            stretch(start, border, [0, 0]),
+            stretch(start, border, [1, 1]),
+            stretch(border, end, [0, 1]),
+        ];
+        stretches
+            .into_iter()
+            .flatten()
+            .filter(|values| !values.is_empty())
+    }
+
     pub(super) fn column_count(&self) -> usize {
         self.blocks.owned + self.far.len()
     }
@@ -162,14 +183,16 @@ impl Sparsity {
 
     /// Each column of a block row, with its offset within a scalar row of its side.
     pub(super) fn offsets(&self, block: usize) -> impl Iterator<Item = (u32, u32)> {
-        let mut ends = [0; 2];
-        self.row_columns(block).iter().map(move |&column| {
-            let end = &mut ends[self.side(column)];
-            (
-                column,
-                std::mem::replace(end, *end + self.column_width(column)),
-            )
-        })
+        let (near, far) = self.by_side(self.row_columns(block));
+        let [near, far] = [near, far].map(|columns| {
+            let mut end = 0;
+            columns.iter().map(move |&column| {
+                let offset = end;
+                end += self.column_width(column);
+                (column, offset)
+            })
+        });
+        near.chain(far)
     }
 
     #[inline]
@@ -177,7 +200,18 @@ impl Sparsity {
         usize::from(column as usize >= self.blocks.owned)
     }
 
-    fn row_columns(&self, block: usize) -> &[u32] {
+    /// Few of a row's sorted columns are far, if any.
+    #[inline]
+    fn by_side<'a>(&self, columns: &'a [u32]) -> (&'a [u32], &'a [u32]) {
+        let far = columns
+            .iter()
+            .rev()
+            .take_while(|&&column| self.side(column) == 1);
+        columns.split_at(columns.len() - far.count())
+    }
+
+    #[inline]
+    pub(super) fn row_columns(&self, block: usize) -> &[u32] {
         &self.columns[self.column_starts[block]..self.column_starts[block + 1]]
     }
 
@@ -191,16 +225,19 @@ impl Sparsity {
 
     /// A block row's scalar columns on one side, numbered as [`RowBlock`] says.
     fn scalar_columns(&self, block: usize, side: usize) -> impl Iterator<Item = u64> {
-        let columns = self.row_columns(block);
-        let (near, far) =
-            columns.split_at(columns.partition_point(|&column| self.side(column) == 0));
+        let (near, far) = self.by_side(self.row_columns(block));
         [near, far][side].iter().flat_map(move |&column| {
-            let start = match (column as usize).checked_sub(self.blocks.owned) {
-                Some(far) => self.far[far].start,
-                None => u64::from(self.blocks.starts[column as usize]),
-            };
+            let start = self.first_of(column);
             start..start + u64::from(self.column_width(column))
         })
+    }
+
+    #[inline]
+    fn first_of(&self, column: u32) -> u64 {
+        match (column as usize).checked_sub(self.blocks.owned) {
+            Some(far) => self.far[far].start,
+            None => u64::from(self.blocks.starts[column as usize]),
+        }
     }
 }
 
@@ -226,13 +263,18 @@ impl RowBlock<'_> {
             })?;
         }
         let mut pointers = Vec::with_capacity(sparsity.numbering.owned_len() + 1);
-        let mut columns = Vec::with_capacity(self.values().len());
+        let mut columns = huge_pages::with_capacity(self.values().len());
         pointers.push(convert(0));
         for block in 0..sparsity.blocks.owned {
             let start = columns.len();
-            sparsity
-                .scalar_columns(block, side)
-                .for_each(|column| columns.push(convert(column)));
+            let row = sparsity.by_side(sparsity.row_columns(block));
+            let row = [row.0, row.1][side].iter();
+            if row.len() == sparsity.rows[block].stride[side] as usize {
+                columns.extend(row.map(|&column| convert(sparsity.first_of(column))));
+            } else {
+                (sparsity.scalar_columns(block, side))
+                    .for_each(|column| columns.push(convert(column)));
+            }
             let first_row = start..columns.len();
             pointers.push(convert(columns.len() as u64));
             for _ in 1..sparsity.blocks.width(block) {

@@ -8,9 +8,9 @@ mod means;
 
 use pulp::Simd;
 
-use super::load::MOST_LANES;
-use super::matrix::Coupling;
-use super::{Channel, Job, Paired, Round, Task, Worker, packs_per_round, view};
+use super::{
+    Channel, Coupling, Job, MOST_LANES, Paired, Round, Task, Worker, packs_per_round, view,
+};
 
 /// Those of a `hex27`.
 const MOST_NODES: usize = 27;
@@ -23,7 +23,7 @@ type Nodes<'a> = [&'a [u32]; MOST_LANES];
 
 pub(super) struct AnyShape<'a, 'b, 'c> {
     pub worker: &'a mut Worker,
-    pub task: Task<'a>,
+    pub task: &'a Task<'a>,
     pub cells: &'a [u32],
     pub job: Job<'b, 'c>,
 }
@@ -41,15 +41,7 @@ impl pulp::WithSimd for AnyShape<'_, '_, '_> {
         } = self;
         let (rule, lanes) = (&task.cells.rule, S::F64_LANES);
         let mut kernel = Kernel {
-            round: Round {
-                simd,
-                task,
-                weights: &rule.weights,
-                shape_values: &[],
-                shape_gradients: &[],
-                frames: view(&mut worker.frames),
-                geometry: view(&mut worker.geometry),
-            },
+            round: Round::new(simd, task, &mut worker.frames, &mut worker.geometry),
             nodes: rule.cell_type.node_count(),
             points: rule.weights.len(),
             dim: task.cells.dim,
@@ -62,14 +54,16 @@ impl pulp::WithSimd for AnyShape<'_, '_, '_> {
         let mut first = 0;
         for cells in cells.chunks(lanes * packs_per_round(lanes, kernel.points)) {
             kernel.evaluate(cells);
+            if let Job::Vector(_) = job {
+                kernel.round.spoil_weights(cells.len().div_ceil(lanes));
+            }
             for (pack, cells) in cells.chunks(lanes).enumerate() {
                 match &mut job {
                     Job::Points(take) => {
                         let outputs = kernel.round.outputs();
-                        outputs.report(&task, (pack, cells), &mut worker.table, *take)
+                        outputs.report(task, (pack, cells), &mut worker.table, *take)
                     }
                     Job::Vector(sink) => {
-                        kernel.round.spoil_weights(pack);
                         kernel.contract(pack, &task.program.outputs, element);
                         sink.add(first, bytemuck::cast_slice(&element[..size]));
                     }
@@ -92,8 +86,8 @@ impl pulp::WithSimd for AnyShape<'_, '_, '_> {
 }
 
 struct Kernel<'a, S: Simd> {
-    /// Lends its frames and geometry, and has no shape tables. Axes past `dim` hold zeros.
-    round: Round<'a, S, 0, 3>,
+    /// Axes past `dim` hold zeros.
+    round: Round<'a, S, 3>,
     nodes: usize,
     points: usize,
     /// Of the model's space.

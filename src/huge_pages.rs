@@ -1,20 +1,40 @@
-//! Large arrays on huge pages, since faulting in small ones takes half the time of reading a mesh.
+//! Large arrays on huge pages, since faulting in small ones takes longer than filling them.
 
 use std::io::{self, Read};
 use std::path::Path;
 
-pub(super) const SIZE: usize = 2 << 20;
+pub(crate) const SIZE: usize = 2 << 20;
+const SMALLEST_SIZE: usize = 4 << 10;
 
 /// [`Vec::reserve`], for room that is about to be filled.
-pub(super) fn reserve<T>(list: &mut Vec<T>, additional: usize) {
+#[inline]
+pub(crate) fn reserve<T>(list: &mut Vec<T>, additional: usize) {
     if list.capacity() - list.len() < additional {
         list.reserve(additional);
         advise(list);
     }
 }
 
+/// [`Vec::with_capacity`], for the same.
+pub(crate) fn with_capacity<T>(capacity: usize) -> Vec<T> {
+    let mut list = Vec::new();
+    reserve(&mut list, capacity);
+    list
+}
+
+/// Zeros whose pages are all there, so that their first use is as fast as any other.
+pub(crate) fn zeros<T: bytemuck::Pod>(len: usize) -> Vec<T> {
+    let mut list = bytemuck::zeroed_vec::<T>(len);
+    advise(&mut list);
+    for item in list.iter_mut().step_by(SMALLEST_SIZE / size_of::<T>()) {
+        // SAFETY: the pointer comes from a reference. A plain write would be optimised away.
+        unsafe { std::ptr::write_volatile(item, T::zeroed()) };
+    }
+    list
+}
+
 /// [`std::fs::read`], for a file of about this size.
-pub(super) fn read(path: &Path, size: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn read(path: &Path, size: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(size.try_into().unwrap_or(usize::MAX))?;
     advise(&mut bytes);
