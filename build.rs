@@ -51,7 +51,7 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         KSPGet(PC|Tolerances|Operators|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
         SNESVI(SetVariableBounds|GetInactiveSet)
         SNES(Create|SetType|Solve|MonitorSet|ConvergedDefault|LineSearch(SetTolerances|BT[GS]etAlpha))
-        SNESSet(OptionsPrefix|Function|Jacobian|Tolerances|ConvergenceTest|FromOptions)
+        SNESSet(LagPreconditioner|OptionsPrefix|Function|Jacobian|Tolerances|ConvergenceTest|FromOptions)
         SNESSet(FunctionDomainError|JacobianDomainError|CheckJacobianDomainError|ConvergedReason)
         SNESGet(KSP|LineSearch|Tolerances|ForceIteration|IterationNumber|LinearSolveIterations)
         SNESGet(Solution|Function|ConvergedReason|ConvergedReasonString)

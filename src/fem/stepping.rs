@@ -13,6 +13,25 @@ pub(crate) struct Snapshot {
     pub(super) offsets: Vec<f64>,
 }
 
+impl Snapshot {
+    /// The sum of some with these weights, unless there are none.
+    pub fn combine<'a>(terms: impl Iterator<Item = (f64, &'a Self)>) -> Option<Self> {
+        let add = |sums: &mut Vec<f64>, weight: f64, terms: &[f64]| {
+            sums.resize(terms.len(), 0.0);
+            (sums.iter_mut().zip(terms)).for_each(|(sum, term)| *sum += weight * term);
+        };
+        terms.fold(None, |sum, (weight, term)| {
+            let mut sum = sum.unwrap_or(Self {
+                free: Vec::new(),
+                offsets: Vec::new(),
+            });
+            add(&mut sum.free, weight, &term.free);
+            add(&mut sum.offsets, weight, &term.offsets);
+            Some(sum)
+        })
+    }
+}
+
 impl Parameter {
     /// Its position among its model's.
     pub(crate) fn index(self) -> usize {
@@ -69,6 +88,30 @@ impl Assembler {
     pub(crate) fn prescribes_other_than(&mut self, snapshot: &Snapshot) -> Result<bool> {
         self.refresh_offsets()?;
         self.plan.comm().any(self.offsets != snapshot.offsets)
+    }
+
+    /// Gives a snapshot the prescribed values that it has but for rounding. Collective.
+    pub(crate) fn snap_to_prescribed(&mut self, snapshot: &mut Snapshot) -> Result<()> {
+        self.refresh_offsets()?;
+        for (own, &prescribed) in snapshot.offsets.iter_mut().zip(&self.offsets) {
+            if (*own - prescribed).abs() <= 1e-12 * prescribed.abs() {
+                *own = prescribed;
+            }
+        }
+        Ok(())
+    }
+
+    /// The residual at a snapshot's free unknowns and the current prescribed values, with the
+    /// equations linearised about the snapshot. Collective.
+    pub(crate) fn linearised_residual(&mut self, about: &Snapshot) -> Result<Vec<f64>> {
+        let mut residual = about.free.clone();
+        self.at_snapshot(about)?.residual(&mut residual)?;
+        if self.prescribes_other_than(about)? {
+            let mut change = residual.clone();
+            self.linear_change(about, &about.free, &mut change)?;
+            (residual.iter_mut().zip(change)).for_each(|(residual, change)| *residual += change);
+        }
+        Ok(residual)
     }
 
     pub(crate) fn has_history(&self) -> bool {

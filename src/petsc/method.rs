@@ -26,6 +26,9 @@ const EXACT_PRECONDITIONERS: [&str; 4] = ["lu", "cholesky", "qr", "svd"];
 /// Preconditioners that are symmetric as they come, as conjugate gradients require.
 const SYMMETRIC_PRECONDITIONERS: [&str; 6] = ["gamg", "hypre", "ml", "icc", "jacobi", "none"];
 
+/// Preconditioners whose set-up takes as long as dozens of iterations.
+const MULTIGRID_PRECONDITIONERS: [&str; 3] = ["gamg", "hypre", "ml"];
+
 /// MUMPS's room for pivoting, in per cent of its estimate: at first, and at most.
 const FIRST_WORKSPACE: PetscInt = 50;
 const LAST_WORKSPACE: PetscInt = 50 * 4 * 4 * 4 * 4;
@@ -49,6 +52,7 @@ pub struct Method {
     prefix: CString,
     pub direct_limit: u64,
     direct: bool,
+    is_multigrid: bool,
     /// Whether the matrix only serves the preconditioner.
     matrix_free: bool,
     relies_on_symmetry: bool,
@@ -64,6 +68,7 @@ impl Method {
             prefix: options::checked_prefix(prefix)?,
             direct_limit: DIRECT_LIMIT,
             direct: false,
+            is_multigrid: false,
             matrix_free: false,
             relies_on_symmetry: false,
             has_varying_preconditioner: false,
@@ -78,6 +83,11 @@ impl Method {
 
     pub fn is_direct(&self) -> bool {
         self.direct
+    }
+
+    /// Whether it is a Krylov method on the matrix itself, with multigrid.
+    pub fn iterates_with_multigrid(&self) -> bool {
+        self.is_multigrid && !self.matrix_free
     }
 
     pub fn is_matrix_free(&self) -> bool {
@@ -100,10 +110,19 @@ impl Method {
         Ok(options::find(&self.prefix, name)?.filter(|value| !value.is_empty()))
     }
 
+    /// Whether an option is set, with or without a value.
+    pub fn has(&self, name: &CStr) -> Result<bool> {
+        Ok(options::find(&self.prefix, name)?.is_some())
+    }
+
+    fn applies_once(&self) -> Result<bool> {
+        let name = self.option(c"-ksp_type")?;
+        Ok(matches!(name.as_deref(), Some("preonly" | "none")))
+    }
+
     /// Whether the options make SNES difference its residual in place of multiplying by the matrix.
     pub fn takes_differences(&self) -> Result<bool> {
-        Ok(options::find(&self.prefix, c"-snes_mf")?.is_some()
-            || options::find(&self.prefix, c"-snes_mf_operator")?.is_some())
+        Ok(self.has(c"-snes_mf")? || self.has(c"-snes_mf_operator")?)
     }
 
     /// Sets the defaults, before the options are read. Collective.
@@ -116,6 +135,7 @@ impl Method {
         let (preconditioner, package) = self.preconditioner(matrix, parts, symmetric)?;
         let name = preconditioner.as_str();
         self.direct = EXACT_PRECONDITIONERS.contains(&name);
+        self.is_multigrid = MULTIGRID_PRECONDITIONERS.contains(&name) && !self.applies_once()?;
         // With no parallel package, every rank factorises a copy.
         let redundant = name == "lu" && package.is_none() && matrix.rows().team.comm.size() > 1;
         let pc_type = options::c_string("option", if redundant { "redundant" } else { name })?;
@@ -189,13 +209,9 @@ impl Method {
             return Ok((other, None));
         }
         let package = self.option(c"-pc_factor_mat_solver_type")?;
-        let applies_once = matches!(
-            self.option(c"-ksp_type")?.as_deref(),
-            Some("preonly" | "none")
-        );
         if chosen.is_none()
             && package.is_none()
-            && !applies_once
+            && !self.applies_once()?
             && matrix.global_size() > self.direct_limit
         {
             return Ok(("gamg".into(), None));

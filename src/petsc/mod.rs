@@ -64,4 +64,4 @@ pub use vector::Vector;
 
 pub(crate) use root::{Sample, narrow};
 pub(crate) use session::Session;
-pub(crate) use snes::{Steered, Stride};
+pub(crate) use snes::{Steered, Stride, Thrift};

@@ -81,6 +81,9 @@ impl Solver {
             let attempt = Attempt {
                 ends: [&behind, &ahead],
                 patience: retreat.map(|_| self.cutback.patience),
+                is_whole: self.progress.size == 1.0
+                    && pace.first == 1.0
+                    && self.progress.part == 0.0,
             };
             let mut log = Log::default();
             let kept =

@@ -1,10 +1,12 @@
 //! One solve: from the last state that was reached to equilibrium at the current parameters.
 
+use super::follow::may_be_cured;
 use super::guide::{Guide, ONSET};
 use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
 use crate::error::{ModelError, PetscError, SolveError};
-use crate::petsc::{Criteria, Search, Snes, SolveReport, Stride};
+use crate::fem::Snapshot;
+use crate::petsc::{Criteria, Search, Snes, SolveReport, Stride, Thrift};
 use crate::{Error, Result};
 
 /// The first SNES solve only has to come close, so that forces and rounding can be judged.
@@ -23,6 +25,8 @@ pub(super) struct Attempt<'a> {
     pub ends: [&'a [f64]; 2],
     /// When to give up on Newton's method, if there is a smaller step to try.
     pub patience: Option<usize>,
+    /// Whether it is a whole planned step. Then the next one's size does not depend on how it goes.
+    pub is_whole: bool,
 }
 
 impl Solver {
@@ -33,7 +37,10 @@ impl Solver {
         log: &mut Log,
         report: &mut Report,
     ) -> Result<bool> {
-        let criteria = self.snes.impatient(attempt.patience)?;
+        let criteria = self
+            .snes
+            .impatient(attempt.patience)?
+            .thrift(Thrift::Careful);
         let (first, last) = match self.search {
             _ if self.guide.as_ref().is_some_and(Guide::steers) => (None, Stride::Steered),
             _ if !self.snes.leaves_stride()? => (None, Stride::Checked),
@@ -41,8 +48,14 @@ impl Solver {
             Search::Residual => (Some(Stride::Bold), Stride::Checked),
             Search::Energy => (Some(Stride::Downhill), Stride::Bold),
         };
+        if attempt.is_whole && self.is_smooth() {
+            let hasty = criteria.stride(first.unwrap_or(last)).thrift(Thrift::Loose);
+            if let Some(was_quick) = self.hurry(attempt, hasty, log, report)? {
+                return Ok(was_quick);
+            }
+        }
         if let Some(first) = first {
-            match self.iterate(attempt, criteria.stride(first), log, report) {
+            match self.iterate(attempt, None, criteria.stride(first), log, report) {
                 Err(
                     Error::Petsc(PetscError::NotConverged { .. })
                     | Error::Solve(SolveError::VanishingForces),
@@ -50,13 +63,49 @@ impl Solver {
                 outcome => return outcome,
             }
         }
-        self.iterate(attempt, criteria.stride(last), log, report)
+        self.iterate(attempt, None, criteria.stride(last), log, report)
     }
 
-    /// Collective.
+    /// Whether the iterations are many and cheap, and their way has no bearing on the answer.
+    pub(super) fn is_smooth(&self) -> bool {
+        let has_kinks = self.assembler.has_history() || self.assembler.has_contact();
+        !self.snes.is_direct()
+            && !has_kinks
+            && self.search == Search::Residual
+            && self.guide.is_none()
+    }
+
+    /// Tries the step from an extrapolated state, with loose linear solves. Returns nothing if neither
+    /// can be had, or if it fails. Collective.
+    fn hurry(
+        &mut self,
+        attempt: Attempt<'_>,
+        criteria: Criteria,
+        log: &mut Log,
+        report: &mut Report,
+    ) -> Result<Option<bool>> {
+        if self.trail.is_empty() {
+            self.trail.push(attempt.ends[0], &self.accepted);
+        }
+        self.assembler.use_parameters(attempt.ends[1]);
+        let start = self.extrapolate(log)?;
+        if start.is_none() && !self.snes.can_loosen()? {
+            return Ok(None);
+        }
+        match self.iterate(attempt, start.as_ref(), criteria, log, report) {
+            Err(cause) if may_be_cured(&cause) => {
+                log::info!("solving the step again with more care, since {cause}");
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// From the last state that was reached, unless there is another `start`. Collective.
     fn iterate(
         &mut self,
         attempt: Attempt<'_>,
+        start: Option<&Snapshot>,
         criteria: Criteria,
         log: &mut Log,
         report: &mut Report,
@@ -73,12 +122,13 @@ impl Solver {
             guide,
             ..
         } = self;
-        let mut x = accepted.free.clone();
+        let start = start.unwrap_or(accepted);
+        let mut x = start.free.clone();
         // History leaves points on a kink, such as a yield surface. From there, no part of Newton's step
         // need lower the residual, so it has to be taken without a line search.
-        let predicts = assembler.prescribes_other_than(accepted)? || assembler.has_history();
+        let predicts = assembler.prescribes_other_than(start)? || assembler.has_history();
         let before = log.timed(|_| {
-            let state = assembler.at_snapshot(accepted)?;
+            let state = assembler.at_snapshot(start)?;
             let forces = state
                 .forces()
                 .map_err(|error| blame(error, |cell| SolveError::BadStart { cell }))?;
@@ -113,11 +163,12 @@ impl Solver {
         } else if predicts {
             let mut predictor = Predictor {
                 assembler,
-                about: accepted,
+                about: start,
                 residual: &before.residual,
                 log,
             };
-            let solved = report.count(snes.solve_until(&mut predictor, &mut x, coarse))?;
+            let solved =
+                report.count(snes.solve_until(&mut predictor, &mut x, coarse.when_linear()))?;
             imbalance = solved.residual_norms.first().copied();
         } else {
             let mut system = Equilibrium {
@@ -146,6 +197,9 @@ impl Solver {
         self.check_step(&x, [attempt.ends[0], &ahead])?;
         report.energy = self.assembler.at(&x)?.energy()?;
         self.accepted = self.assembler.accept(x)?;
+        if self.is_smooth() {
+            self.trail.push(&ahead, &self.accepted);
+        }
         Ok(was_quick)
     }
 

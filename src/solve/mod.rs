@@ -17,6 +17,7 @@ mod route;
 mod settle;
 mod step;
 mod systems;
+mod trail;
 
 pub use ledger::Ledger;
 pub use path::{Cutback, LoadPath};
@@ -32,6 +33,7 @@ use crate::plan::{Plan, PlanKind};
 use guide::Guide;
 use progress::Progress;
 use route::Route;
+use trail::Trail;
 
 /// On curves and surfaces, factors fill in little, and multigrid is slow on slender bodies.
 const PLANE_DIRECT_LIMIT: u64 = 250_000;
@@ -68,6 +70,8 @@ pub struct Solver {
     accepted: Snapshot,
     /// What the next attempt starts from in place of a state that was reached.
     guess: Option<Snapshot>,
+    /// Only of models that [are smooth](Self::is_smooth).
+    trail: Trail,
     /// The parameters of the last solve that succeeded, if any has, and those for the next.
     reached: Option<Vec<f64>>,
     wanted: Vec<f64>,
@@ -106,6 +110,7 @@ impl Solver {
             plan_updates: 0,
             accepted: assembler.rest(),
             guess: None,
+            trail: Trail::default(),
             reached: None,
             progress: Progress::default(),
             cutback: Cutback::default(),
@@ -173,6 +178,7 @@ impl Solver {
     ) -> Result<()> {
         let start = self.guess.as_ref().unwrap_or(&self.accepted);
         let guess = self.assembler.interpolate_into(start, field, value)?;
+        self.trail.clear();
         match self.reached {
             _ if self.is_replaying() => {}
             Some(_) => self.guess = Some(guess),

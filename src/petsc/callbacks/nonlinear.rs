@@ -11,6 +11,7 @@ use crate::petsc::mat::{Edition, finish_assembly};
 use crate::petsc::raw::{read, write};
 use crate::petsc::session::check;
 use crate::petsc::shell::{Shell, ShellCode};
+use crate::petsc::snes::economy::{Economy, Freedom};
 use crate::petsc::snes::{Criteria, NonlinearSystem, Steered, Stride};
 use crate::{Error, Result};
 
@@ -47,6 +48,7 @@ pub struct Record {
     pub jacobian_error: Option<Error>,
     /// The last iterate, if its residual is within the noise.
     pub quiet_iterate: Option<Vec<f64>>,
+    pub economy: Economy,
 }
 
 /// The state of one call of `SNESSolve`.
@@ -55,6 +57,7 @@ pub struct Attempt<'a> {
     /// First, so that the shell's callbacks find it through the same pointer.
     pub(super) loan: Loan<'a, dyn SystemCode + 'a>,
     pub(super) criteria: Criteria,
+    freedom: Freedom,
     /// The norms that the convergence test saw.
     tested_norms: Vec<f64>,
     /// A matrix that was just replaced, which must outlive the callback that replaced it.
@@ -75,18 +78,23 @@ impl<'a> Attempt<'a> {
     pub fn new(
         loan: Loan<'a, dyn SystemCode + 'a>,
         criteria: Criteria,
+        (economy, freedom): (Economy, Freedom),
         is_semismooth: bool,
     ) -> Self {
         Self {
             loan,
             criteria,
+            freedom,
             tested_norms: Vec::new(),
             replaced: None,
             is_semismooth,
             original_values: None,
             shift: 0,
             scale: None,
-            record: Record::default(),
+            record: Record {
+                economy,
+                ..Record::default()
+            },
         }
     }
 
@@ -225,7 +233,7 @@ impl<'a> Attempt<'a> {
         );
     }
 
-    /// The reason to stop that the criteria give, if any.
+    /// The reason to stop that the criteria give, if any. It also plans the next linear solve.
     ///
     /// # Safety
     /// `snes` must be alive.
@@ -253,11 +261,21 @@ impl<'a> Attempt<'a> {
         }
         let previous = self.tested_norms.last().copied().unwrap_or(f64::INFINITY);
         self.tested_norms.push(norm);
-        let first = self.tested_norms[0];
+        let goals = self.criteria.goals(rtol, self.tested_norms[0]);
+        if norm.is_finite() && (self.freedom.keeps || self.freedom.loosens) {
+            let (economy, mut ksp, mut count) = (&mut self.record.economy, null_mut(), 0);
+            // SAFETY: the caller vouches for the solver, which owns its linear solver.
+            unsafe {
+                check(ffi::SNESGetKSP(snes, &mut ksp))?;
+                check(ffi::KSPGetIterationNumber(ksp, &mut count))?;
+                economy.note(norm, (iteration > 0).then_some(count as usize));
+                economy.prepare(snes, self.criteria.thrift, self.freedom, goals)?;
+            }
+        }
         Ok(
             if !norm.is_finite() || (iteration == 0 && must_iterate != ffi::FALSE) {
                 None
-            } else if norm <= self.criteria.target(rtol, first) {
+            } else if norm <= goals.next {
                 Some(ffi::SNES_CONVERGED_FNORM_RELATIVE)
             } else {
                 let stalled = norm > previous / 2.0;

@@ -1,6 +1,7 @@
 //! When a nonlinear solve has converged.
 
-use super::Stride;
+use super::economy::Goals;
+use super::{Stride, Thrift};
 use crate::Result;
 use crate::comm::Op;
 use crate::error::PetscError;
@@ -34,6 +35,8 @@ pub struct Criteria {
     pub(super) patience: Option<usize>,
     /// Ranks must agree on it.
     pub(in crate::petsc) stride: Stride,
+    /// And on this.
+    pub(in crate::petsc) thrift: Thrift,
 }
 
 impl Criteria {
@@ -61,6 +64,19 @@ impl Criteria {
     pub(crate) fn stride(mut self, stride: Stride) -> Self {
         self.stride = stride;
         self
+    }
+
+    pub(crate) fn thrift(mut self, thrift: Thrift) -> Self {
+        self.thrift = thrift;
+        self
+    }
+
+    /// The same for linear equations, which no solve can be too exact for.
+    pub(crate) fn when_linear(self) -> Self {
+        match self.thrift {
+            Thrift::Loose => self.thrift(Thrift::Careful),
+            _ => self,
+        }
     }
 
     /// How many times its usual number of iterations the solve may take.
@@ -108,9 +124,11 @@ impl Criteria {
         })
     }
 
-    /// The residual norm to reach, in a solve that began at `first`.
-    pub(in crate::petsc) fn target(&self, rtol: f64, first: f64) -> f64 {
-        (rtol * self.reference_norm.max(first)).max(self.reduction * first)
+    /// The residual norms to reach, in a solve that began at `first`.
+    pub(in crate::petsc) fn goals(&self, rtol: f64, first: f64) -> Goals {
+        let last = rtol * self.reference_norm.max(first);
+        let next = last.max(self.reduction * first);
+        Goals { last, next }
     }
 
     /// Whether a solve with these residual norms so far is not worth going on with.

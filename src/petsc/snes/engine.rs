@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::bounds::{Bounds, BoundsMethod};
 use super::criteria::Criteria;
+use super::economy::{self, Economy, Freedom};
 use super::limits::Limits;
 use super::{SolveReport, Stride};
 use crate::Result;
@@ -21,7 +22,7 @@ use crate::petsc::vector::Vector;
 
 const DIRECT_RTOL: f64 = 1e-10;
 const ITERATIVE_RTOL: f64 = 1e-8;
-const LINEAR_RTOL: f64 = 1e-5;
+pub(super) const LINEAR_RTOL: f64 = 1e-5;
 
 /// Older line searches cut every step to a length of 1e8, whatever the units.
 const CAPS_STEP_LENGTH: bool = ffi::PETSC_VERSION_MAJOR == 3 && ffi::PETSC_VERSION_MINOR < 24;
@@ -32,6 +33,7 @@ pub struct Engine {
     pub x: Vector,
     bounds_method: Option<BoundsMethod>,
     slot: Rc<Slot>,
+    pub(super) economy: Economy,
 }
 
 pub enum Outcome {
@@ -55,6 +57,7 @@ impl Engine {
                 x: Vector::zeros(&setup.rows)?,
                 bounds_method,
                 slot: Rc::default(),
+                economy: Economy::default(),
             };
             engine.connect(setup)?;
             engine.configure(setup)?;
@@ -154,12 +157,13 @@ impl Engine {
     }
 
     /// Runs `SNESSolve` once, and returns any error of PETSc's or of the caller's. Collective.
-    pub fn attempt<'a>(
+    pub(super) fn attempt<'a>(
         &mut self,
         setup: &'a mut Setup,
         code: &'a mut (dyn SystemCode + 'a),
         bounds: Option<&Bounds>,
         criteria: Criteria,
+        freedom: Freedom,
     ) -> Result<Record> {
         let with_workspace = setup.method.workspace();
         let stamina = match setup.method.option(c"-snes_max_it")? {
@@ -170,7 +174,11 @@ impl Engine {
         loan.active_set_solver =
             (self.bounds_method == Some(BoundsMethod::ActiveSet)).then_some(snes);
         let is_semismooth = self.bounds_method == Some(BoundsMethod::Semismooth);
-        let mut attempt = Attempt::new(loan, criteria, is_semismooth);
+        if !freedom.keeps {
+            // This solve leaves a hierarchy of which nothing is known.
+            self.economy = Economy::default();
+        }
+        let mut attempt = Attempt::new(loan, criteria, (self.economy, freedom), is_semismooth);
         // SAFETY: the solver and the vector are alive, and the callbacks expect an attempt or its loan.
         let solved = self.x.rows().team.call(|| unsafe {
             bounds
@@ -183,9 +191,11 @@ impl Engine {
                 .transpose()?;
             let solved =
                 with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)));
+            let solved = solved.and(economy::restore(snes, freedom));
             solved.and(usual.map_or(Ok(()), |usual| usual.set(snes)))
         });
         let record = attempt.finish()?;
+        self.economy = record.economy;
         solved.map(|()| record)
     }
 

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod criteria;
+pub(super) mod economy;
 mod engine;
 mod limits;
 mod search;
@@ -12,7 +13,7 @@ pub use search::Search;
 pub use system::NonlinearSystem;
 
 pub(super) use search::lowest_point;
-pub(crate) use {search::Stride, system::Steered};
+pub(crate) use {economy::Thrift, search::Stride, system::Steered};
 
 use super::mat::Mat;
 use super::raw::RawSnes;
@@ -21,8 +22,12 @@ use super::shell::Shell;
 use super::split::Split;
 use crate::Result;
 use bounds::Bounds;
+use economy::Freedom;
 use engine::{Engine, Outcome};
 use system::Closures;
+
+/// Once a kept hierarchy has failed this often, every matrix gets its own.
+const MOST_STALE_FAILURES: usize = 3;
 
 /// How a nonlinear solve converged. It is the same on all ranks.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,6 +83,7 @@ pub struct Snes {
     setup: Setup,
     bounds: Option<Bounds>,
     search: Search,
+    stale_failures: usize,
 }
 
 impl Snes {
@@ -105,6 +111,7 @@ impl Snes {
             setup,
             bounds: None,
             search: Search::default(),
+            stale_failures: 0,
         })
     }
 
@@ -224,12 +231,20 @@ impl Snes {
             criteria.stride = Stride::Downhill;
         }
         self.setup.use_parts(shell.parts())?;
+        let mut may_keep = self.stale_failures < MOST_STALE_FAILURES;
         loop {
             let mut engine = self.take_engine()?;
+            let mut freedom = self.freedom(criteria)?;
+            freedom.keeps &= may_keep;
             self.setup.check_operator()?;
             engine.x.copy_from_slice(x);
-            let record =
-                engine.attempt(&mut self.setup, &mut shell, self.bounds.as_ref(), criteria)?;
+            let record = engine.attempt(
+                &mut self.setup,
+                &mut shell,
+                self.bounds.as_ref(),
+                criteria,
+                freedom,
+            )?;
             match team.call(|| engine.conclude(record))? {
                 Outcome::Converged(report) => {
                     x.copy_from_slice(&engine.x);
@@ -240,8 +255,29 @@ impl Snes {
                     return Ok(report);
                 }
                 Outcome::Failed(_, Some(linear)) if self.setup.method.grow_workspace(&linear) => {}
+                Outcome::Failed(_, Some(_)) if engine.economy.has_kept => {
+                    log::info!("the linear solver failed with an old hierarchy; trying new ones");
+                    (may_keep, self.stale_failures) = (false, self.stale_failures + 1);
+                }
                 Outcome::Failed(error, _) => return Err(error.into()),
             }
+        }
+    }
+
+    /// Whether [`Thrift::Loose`] would make a difference.
+    pub(crate) fn can_loosen(&self) -> Result<bool> {
+        Ok(self
+            .freedom(Criteria::default().thrift(Thrift::Loose))?
+            .loosens)
+    }
+
+    /// The other strides make linear solves of their own, and bounds change the matrix's size.
+    fn freedom(&self, criteria: Criteria) -> Result<Freedom> {
+        let is_plain =
+            matches!(criteria.stride, Stride::Checked | Stride::Bold) && self.bounds.is_none();
+        match criteria.thrift {
+            Thrift::Careful | Thrift::Loose if is_plain => Freedom::of(&self.setup.method),
+            _ => Ok(Freedom::default()),
         }
     }
 

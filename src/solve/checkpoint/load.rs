@@ -69,6 +69,7 @@ impl Solver {
             self.wanted.clone(),
         );
         self.accepted = self.assembler.restore(&draft.tables)?;
+        self.trail.clear();
         self.reached = run.was_reached.then(|| parameters.clone());
         self.wanted = parameters;
         if purpose != Purpose::Transfer
