@@ -1,70 +1,207 @@
-"""Runs benches/assembly and DOLFINx in turns, checks that they agree, and prints the ratios.
+"""Runs halofem and DOLFINx in turns, checks that they agree, and prints the tables of docs/performance.md.
 
-Start it through scripts/compare, which makes DOLFINx's environment.
+Start it through scripts/compare, which makes DOLFINx's environment and builds against its PETSc.
 """
 
 import argparse
-import json
 import math
 import os
-import subprocess
 import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-import gmsh
+from harness import FINE, PEER_MPIRUN, PEERS, Figures, bracket, build, measure
+from ratio_plot import Bar, draw
 
-ROOT = Path(__file__).resolve().parent.parent
-BOXES = ["poisson-tet4", "neohooke-tet4", "neohooke-tet10", "neohooke-hex8"]
-ANSWERS = ["dofs", "nnz", "energy", "residual_norm", "hessian_norm"]
-TIMES = ["residual_s", "hessian_s", "setup_s"]
+BRACKET = "bracket"
+# The nodes, quadrature points and components of each workload's cells.
+SHAPES = {
+    "poisson-tet4": (4, 1, 1),
+    "neohooke-tet4": (4, 1, 3),
+    "neohooke-tet10": (10, 4, 3),
+    "neohooke-hex8": (8, 8, 3),
+    BRACKET: (4, 1, 3),
+}
+# Ten times the cells.
+LARGE = {"poisson-tet4": 138, "neohooke-tet4": 104, "neohooke-tet10": 43, "neohooke-hex8": 104}
+RANKS = (1, 2)
+TIMES: dict[str, Callable[[Figures], float]] = {
+    "Residual": lambda figures: figures["residual_s"],
+    "Hessian": lambda figures: figures["hessian_s"],
+    "Set-up and Hessian": lambda figures: figures["setup_s"] + figures["hessian_s"],
+}
+SOLVE_SIZE = 0.035
+PROBLEM = ["--fix", "clamp", "--move", "load=0.1,0.15,-0.5", "--steps", 4]
+# What benches/peers/dolfinx_solve.py asks of PETSc. Naming the lag keeps halofem from choosing it.
+PEER_OPTIONS = "-ksp_type cg -ksp_rtol 1e-5 -pc_type gamg -snes_linesearch_type none -snes_lag_preconditioner 1"
+TUNED_OPTIONS = "-ref_snes_ksp_ew -ref_snes_lag_preconditioner -2 -ref_snes_lag_preconditioner_persists"
 
-Figures = dict[str, Any]
+Command = list[object]
 
 
-def fine_bracket() -> Path:
-    path = ROOT / "target" / "bracket-fine.msh"
-    if not path.exists():
-        gmsh.initialize(["gmsh", "-setnumber", "h", "0.021", "-v", "0", "-bin"])
-        gmsh.open(str(ROOT / "meshes" / "bracket.geo"))
-        gmsh.model.mesh.generate(3)
-        gmsh.write(str(path))
-        gmsh.finalize()
-    return path
+def on(ranks: int, *command: object) -> Command:
+    return [PEER_MPIRUN, "-n", ranks, *command]
 
 
-def measure(command: list[str], path: str) -> Figures:
-    environment = os.environ | {"PATH": path, "RAYON_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True, timeout=1800, cwd=ROOT)
-    return json.loads(done.stdout.splitlines()[-1])
+def in_turns(commands: Mapping[str, Command], rounds: int) -> dict[str, Figures]:
+    """Each command's figures, with its best times."""
+    turns = [{name: measure(*command) for name, command in commands.items()} for _ in range(rounds)]
+    return {
+        name: figures | {field: min(turn[name][field] for turn in turns) for field in figures if field.endswith("_s")}
+        for name, figures in turns[0].items()
+    }
 
 
-def compare(workload: str, rounds: int) -> str:
-    """One row of the table, from each side's best times."""
-    peer = [sys.executable, str(ROOT / "benches" / "peers" / "dolfinx_assembly.py"), workload]
-    peer_path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    ours, theirs = [], []
-    for _ in range(rounds):
-        ours.append(measure(["cargo", "bench", "--quiet", "--bench", "assembly", "--", workload], os.environ["PATH"]))
-        theirs.append(measure(peer, peer_path))
-    for field in ANSWERS:
-        if not math.isclose(ours[0][field], theirs[0][field], rel_tol=1e-10):
-            sys.exit(f"{workload}: {field} is {ours[0][field]}, but DOLFINx finds {theirs[0][field]}")
-    cells = []
-    for field in TIMES:
-        own, other = (min(run[field] for run in runs) for runs in (ours, theirs))
-        cells.append(f"{1e3 * own:.0f} / {1e3 * other:.0f} ms, {other / own:.1f} x")
-    return f"| `{workload.replace(f'{ROOT}/', '')}` | {ours[0]['dofs']:,} | {' | '.join(cells)} |"
+def check_answers(runs: Mapping[str, Figures], fields: Iterable[str], tolerance: float) -> None:
+    """Every run must agree with the last."""
+    *_, (reference, expected) = runs.items()
+    for name, found in runs.items():
+        for field in fields:
+            a, b = (value if isinstance(value, list) else [value] for value in (found[field], expected[field]))
+            if not math.dist(a, b) <= tolerance * math.hypot(*b):
+                sys.exit(f"{field} is {found[field]} for {name}, but {expected[field]} for {reference}")
+
+
+def table(*header: str) -> None:
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+
+
+def row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def ms(seconds: float) -> str:
+    return f"{1e3 * seconds:.{0 if seconds >= 0.02 else 1}f}"
+
+
+def beside(own: float, other: float) -> str:
+    return f"{ms(own)} / {ms(other)} ms, **{other / own:.1f} x**"
+
+
+class Comparison:
+    def __init__(self, workloads: list[str], rounds: int) -> None:
+        self.workloads, self.rounds = workloads, rounds
+        self.bench, self.example = build("bench", "assembly"), build("example", "hyperelastic")
+        self.runs = cache(self.assemble)
+        self.bars: list[Bar] = []
+
+    def assemble(self, workload: str) -> dict[str, Figures]:
+        argument = f"neohooke-tet4:{bracket(FINE)['binary']}" if workload == BRACKET else workload
+        commands = {f"halofem {ranks}": on(ranks, self.bench, argument) for ranks in RANKS}
+        commands["two threads"] = on(1, self.bench, "--threads=2", argument)
+        peer = [sys.executable, PEERS / "dolfinx_assembly.py", argument]
+        runs = in_turns(commands | {f"DOLFINx {ranks}": on(ranks, *peer) for ranks in RANKS}, self.rounds)
+        check_answers(runs, ["dofs", "nnz", "energy", "residual_norm", "hessian_norm"], 1e-10)
+        check_answers({name: runs[name] for name in ("two threads", "halofem 1")}, ["energy", "bits"], 0.0)
+        return runs
+
+    def assembly(self) -> None:
+        table("Workload", "Ranks", *TIMES, "First Hessian")
+        for workload in self.workloads:
+            for ranks in RANKS:
+                own, other = (self.runs(workload)[f"{side} {ranks}"] for side in ("halofem", "DOLFINx"))
+                cells = [beside(time(own), time(other)) for time in TIMES.values()]
+                row(f"`{workload}`", ranks, *cells, f"{ms(own['first_hessian_s'])} ms")
+                self.bars += [Bar(name, workload, ranks, time(other) / time(own)) for name, time in TIMES.items()]
+
+    def solve(self) -> None:
+        table("Solver", "Ranks", "Time", "Of that, assembly", "Newton", "Krylov", "DOLFINx over it", "Tuned over it")
+        problem = ["--mesh", bracket(SOLVE_SIZE)["binary"], *PROBLEM]
+        ours = [self.example, *problem, "--json", "--", "-snes_rtol", 1e-8]
+        peer = [sys.executable, PEERS / "dolfinx_solve.py", *problem, "--solver", "amg"]
+        commands = {
+            "halofem": ours,
+            "halofem, DOLFINx's options": [*ours, *PEER_OPTIONS.split()],
+            "DOLFINx, tuned": ["env", f"PETSC_OPTIONS={TUNED_OPTIONS}", *peer],
+            "DOLFINx": peer,
+        }
+        for ranks in RANKS:
+            runs = in_turns({name: on(ranks, *command) for name, command in commands.items()}, self.rounds)
+            check_answers(runs, ["nodes", "energy", "reaction", "max_displacement"], 1e-7)
+            for name, run in runs.items():
+                ratios = [runs[other]["solve_s"] / run["solve_s"] for other in ("DOLFINx", "DOLFINx, tuned")]
+                times = [f"{run[field]:.2f} s" for field in ("solve_s", "assembly_s")]
+                shown = [f"**{ratio:.2f} x**" if name.startswith("halofem") else "" for ratio in ratios]
+                row(name, ranks, *times, run["newton_iterations"], run["krylov_iterations"], *shown)
+
+    def cores(self) -> None:
+        table("Workload", "Two threads: residual", "Hessian", "Two ranks: residual", "Hessian")
+        for workload in self.workloads:
+            runs, fields = self.runs(workload), ("residual_s", "hessian_s")
+            gains = [runs["halofem 1"][f] / runs[name][f] for name in ("two threads", "halofem 2") for f in fields]
+            row(f"`{workload}`", *(f"{gain:.2f} x" for gain in gains))
+
+    def products(self) -> None:
+        table("Workload", "Matrix-free / `MatMult`")
+        for workload in ("neohooke-tet10", "neohooke-hex27"):
+            run = in_turns({workload: on(1, self.bench, workload)}, self.rounds)[workload]
+            row(f"`{workload}`", beside(run["hvp_s"], run["matmult_s"]))
+
+    def memory(self) -> None:
+        table("Workload", "Matrix", "All else", "At its peak", "All else on two ranks")
+        for workload in self.workloads:
+            one, two = (self.runs(workload)[f"halofem {ranks}"] for ranks in RANKS)
+            sizes = [one["other_bytes"], one["other_peak_bytes"], two["other_bytes"]]
+            shares = [f"{size / one['matrix_bytes']:.0%}" for size in sizes]
+            row(f"`{workload}`", f"{one['matrix_bytes'] / 1e6:.0f} MB", *shares)
+
+    def growth(self) -> None:
+        table("Workload", "Unknowns", "Cells", "For each cell: set-up", "Residual", "Hessian", "Memory")
+        for workload in filter(LARGE.__contains__, self.workloads):
+            sizes = {"small": workload, "large": f"{workload}:{LARGE[workload]}"}
+            runs = in_turns({name: on(1, self.bench, size) for name, size in sizes.items()}, self.rounds)
+            small, large = (run | {"bytes": run["matrix_bytes"] + run["other_bytes"]} for run in runs.values())
+            factor = large["cells"] / small["cells"]
+            changes = [large[f] / small[f] / factor - 1 for f in ("setup_s", "residual_s", "hessian_s", "bytes")]
+            row(f"`{workload}`", f"{large['dofs']:,}", f"{factor:.1f} x", *(f"{change:+.0%}" for change in changes))
+
+    def limits(self) -> None:
+        machines = [measure(*on(ranks, self.bench, "--machine")) for ranks in RANKS]
+        table("Ranks", "Memory bandwidth", "Multiply-adds")
+        for rates in machines:
+            row(rates["ranks"], f"{rates['bytes_per_s'] / 1e9:.1f} GB/s", f"{rates['multiply_adds_per_s'] / 1e9:.1f} G/s")
+        table("Workload", "Residual: memory", "Arithmetic", "Ours over the larger", "Hessian: memory", "Arithmetic", "Ours over the larger")
+        for workload in self.workloads:
+            run, cells = self.runs(workload)["halofem 1"], []
+            for field, (traffic, arithmetic) in least_work(run, *SHAPES[workload]).items():
+                bounds = [traffic / machines[0]["bytes_per_s"], arithmetic / machines[0]["multiply_adds_per_s"]]
+                cells += [*(f"{ms(bound)} ms" for bound in bounds), f"{run[field] / max(bounds):.1f} x"]
+            row(f"`{workload}`", *cells)
+
+
+def least_work(run: Figures, nodes: int, points: int, components: int) -> dict[str, tuple[int, int]]:
+    """The bytes and multiply-adds of each call, counted as docs/performance.md says."""
+    inputs = 4 * nodes * run["cells"] + 24 * run["nodes"] + 8 * run["dofs"]
+    # The Jacobian, its inverse, and the gradient of the unknowns.
+    loading = 9 * nodes + 30 + components * (3 * nodes + 9)
+    vector = components * (9 + 3 * nodes)
+    size = nodes * components
+    matrix = 9 * nodes + 9 * components * size + 3 * size * (size + 1) // 2
+    return {
+        "residual_s": (inputs + 16 * run["dofs"], run["cells"] * points * (loading + vector)),
+        "hessian_s": (inputs + 16 * run["nnz"], run["cells"] * points * (loading + matrix)),
+    }
 
 
 def main() -> None:
+    tables = ["assembly", "solve", "cores", "products", "memory", "growth", "limits"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="by default the four boxes and the fine bracket")
-    parser.add_argument("--rounds", type=int, default=2, help="turns that each side takes")
+    parser.add_argument("--only", choices=tables, action="append", help="print just this table")
+    parser.add_argument("--workload", choices=SHAPES, action="append", help="time just this workload")
+    parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the assembly table's ratios")
     arguments = parser.parse_args()
-    print("| Workload | Unknowns | Residual | Hessian | Set-up |\n|---|---|---|---|---|", flush=True)
-    for workload in arguments.workloads or [*BOXES, f"neohooke-tet4:{fine_bracket()}"]:
-        print(compare(workload, arguments.rounds), flush=True)
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if arguments.plot and "assembly" not in (arguments.only or tables):
+        parser.error("--plot needs the assembly table")
+    os.environ |= {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
+    comparison = Comparison(arguments.workload or list(SHAPES), arguments.rounds)
+    for name in arguments.only or tables:
+        getattr(comparison, name)()
+    if arguments.plot:
+        draw(comparison.bars, arguments.plot)
 
 
 if __name__ == "__main__":

@@ -4,59 +4,14 @@ Start it through scripts/compare-mesh, which makes the peers' environment.
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
-from pathlib import Path
-from typing import Any
 
-import gmsh
+from harness import FINE, PEER_MPIRUN, PEERS, bracket, build, measure
 
-ROOT = Path(__file__).resolve().parent.parent
-FOLDER = ROOT / "target" / "bench-meshes"
-PEER = [sys.executable, str(ROOT / "benches" / "peers" / "read_mesh.py")]
-PEER_MPIRUN = str(Path(sys.executable).with_name("mpirun"))
-FINE = 0.021
+PEER = [sys.executable, PEERS / "read_mesh.py"]
 # Refined once, these give about 1, 3 and 10 times the cells of the fine bracket.
 GROWING = [0.044, 0.0295, 0.0194]
-
-Figures = dict[str, Any]
-
-
-def bracket(h: float, refinements: int) -> dict[str, Path]:
-    """The file in each encoding, which is meshed on first use."""
-    paths = {encoding: FOLDER / f"bracket-{h}-{refinements}-{encoding}.msh" for encoding in ("ASCII", "binary")}
-    if not all(path.exists() for path in paths.values()):
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        gmsh.initialize(["gmsh", "-v", "0"])
-        gmsh.parser.setNumber("h", [h])
-        gmsh.merge(str(ROOT / "meshes" / "bracket.geo"))
-        gmsh.model.mesh.generate(3)
-        # New nodes stay on the straight edges, where they cannot tangle a cell.
-        gmsh.option.setNumber("Mesh.SecondOrderLinear", 1)
-        for _ in range(refinements):
-            gmsh.model.mesh.refine()
-        for encoding, path in paths.items():
-            gmsh.option.setNumber("Mesh.Binary", encoding == "binary")
-            gmsh.write(str(FOLDER / "unfinished.msh"))
-            (FOLDER / "unfinished.msh").rename(path)
-        gmsh.finalize()
-    return paths
-
-
-def run(*command: object) -> str:
-    words = ["timeout", "1800", *map(str, command)]
-    return subprocess.run(words, stdout=subprocess.PIPE, check=True, cwd=ROOT, text=True).stdout
-
-
-def measure(*command: object) -> Figures:
-    return json.loads(run(*command).splitlines()[-1])
-
-
-def build() -> str:
-    messages = run("cargo", "bench", "--bench", "mesh", "--no-run", "--message-format=json-render-diagnostics")
-    return next(path for line in messages.splitlines() if (path := json.loads(line).get("executable")))
 
 
 def compare(ours: list[object], theirs: list[object], field: str, rounds: int) -> str:
@@ -74,14 +29,14 @@ def compare(ours: list[object], theirs: list[object], field: str, rounds: int) -
 
 def beside_meshio(bench: str, rounds: int) -> None:
     print("| Reading | Cells | First call | Best call |\n|---|---|---|---|")
-    for encoding, path in bracket(FINE, 0).items():
+    for encoding, path in bracket(FINE).items():
         row = compare([bench, "--read-only", "--repeats=5", path], [*PEER, "meshio", path, 5], "read_s", rounds)
         print(f"| {encoding}, beside meshio | {row} |")
 
 
 def beside_dolfinx(bench: str, rounds: int) -> None:
     print("| On two ranks | Cells | First call | Best call |\n|---|---|---|---|")
-    for encoding, path in bracket(FINE, 0).items():
+    for encoding, path in bracket(FINE).items():
         ours = ["mpirun", "-n", 2, bench, "--repeats=2", path]
         row = compare(ours, [PEER_MPIRUN, "-n", 2, *PEER, "dolfinx", path, 2], "distributed_s", rounds)
         print(f"| {encoding}, beside DOLFINx | {row} |")
@@ -108,7 +63,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
-    bench = build()
+    bench = build("bench", "mesh")
     for name in arguments.only or tables:
         tables[name](bench, arguments.rounds)
         print(flush=True)

@@ -113,6 +113,20 @@ use_vtk() {
     export HALOFEM_VTK_PYTHON="$PWD/target/python-vtk/bin/python"
 }
 
+# Makes the conda environment of the benchmarks' peers in $peers, or adds what it lacks.
+use_peers() {
+    local conda action=create
+    peers="$(realpath -m "${HALOFEM_PEERS:-target/peers}")"
+    export PYTHONDONTWRITEBYTECODE=1
+    "$peers/bin/python" -c 'import dolfinx, gmsh, matplotlib, meshio' 2>/dev/null && return
+    conda="$(command -v micromamba || command -v mamba || command -v conda)" ||
+        die "DOLFINx comes from conda-forge: install micromamba, mamba or conda"
+    say "installing DOLFINx and meshio in $peers"
+    [[ ! -x $peers/bin/python ]] || action=install
+    "$conda" "$action" --yes --prefix "$peers" --channel conda-forge \
+        python=3.12 fenics-dolfinx=0.11 mpich petsc4py python-gmsh matplotlib-base meshio >&2
+}
+
 # The OMPI_ names are Open MPI 4's, PRTE_ Open MPI 5's and MPIR_ MPICH's.
 configure_mpi() {
     if ((EUID == 0)); then
