@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from harness import FINE, PEER_MPIRUN, PEERS, Figures, bracket, build, measure
@@ -33,6 +34,7 @@ TIMES: dict[str, Callable[[Figures], float]] = {
 }
 SOLVE_SIZE = 0.035
 PROBLEM = ["--fix", "clamp", "--move", "load=0.1,0.15,-0.5", "--steps", 4]
+SOLUTION = ["nodes", "energy", "reaction", "max_displacement"]
 # What benches/peers/dolfinx_solve.py asks of PETSc. Naming the lag keeps halofem from choosing it.
 PEER_OPTIONS = "-ksp_type cg -ksp_rtol 1e-5 -pc_type gamg -snes_linesearch_type none -snes_lag_preconditioner 1"
 TUNED_OPTIONS = "-ref_snes_ksp_ew -ref_snes_lag_preconditioner -2 -ref_snes_lag_preconditioner_persists"
@@ -53,14 +55,16 @@ def in_turns(commands: Mapping[str, Command], rounds: int) -> dict[str, Figures]
     }
 
 
-def check_answers(runs: Mapping[str, Figures], fields: Iterable[str], tolerance: float) -> None:
-    """Every run must agree with the last."""
-    *_, (reference, expected) = runs.items()
-    for name, found in runs.items():
-        for field in fields:
-            a, b = (value if isinstance(value, list) else [value] for value in (found[field], expected[field]))
-            if not math.dist(a, b) <= tolerance * math.hypot(*b):
-                sys.exit(f"{field} is {found[field]} for {name}, but {expected[field]} for {reference}")
+def error(found: Figures, expected: Figures, field: str) -> float:
+    """Relative, of a number or a vector."""
+    a, b = (value if isinstance(value, list) else [value] for value in (found[field], expected[field]))
+    return math.dist(a, b) / math.hypot(*b)
+
+
+def check_answers(runs: Mapping[str, Figures], expected: Figures, fields: Iterable[str], tolerance: float) -> None:
+    for (name, found), field in product(runs.items(), fields):
+        if not error(found, expected, field) <= tolerance:
+            sys.exit(f"{field} is {found[field]} for {name}, but should be {expected[field]}")
 
 
 def table(*header: str) -> None:
@@ -92,8 +96,8 @@ class Comparison:
         commands["two threads"] = on(1, self.bench, "--threads=2", argument)
         peer = [sys.executable, PEERS / "dolfinx_assembly.py", argument]
         runs = in_turns(commands | {f"DOLFINx {ranks}": on(ranks, *peer) for ranks in RANKS}, self.rounds)
-        check_answers(runs, ["dofs", "nnz", "energy", "residual_norm", "hessian_norm"], 1e-10)
-        check_answers({name: runs[name] for name in ("two threads", "halofem 1")}, ["energy", "bits"], 0.0)
+        check_answers(runs, runs["DOLFINx 1"], ["dofs", "nnz", "energy", "residual_norm", "hessian_norm"], 1e-10)
+        check_answers({"two threads": runs["two threads"]}, runs["halofem 1"], ["energy", "bits"], 0.0)
         return runs
 
     def assembly(self) -> None:
@@ -106,24 +110,28 @@ class Comparison:
                 self.bars += [Bar(name, workload, ranks, time(other) / time(own)) for name, time in TIMES.items()]
 
     def solve(self) -> None:
-        table("Solver", "Ranks", "Time", "Of that, assembly", "Newton", "Krylov", "DOLFINx over it", "Tuned over it")
+        table("Solver", "Ranks", "Time", "Assembly", "Newton", "Krylov", "Error", "DOLFINx over it", "Tuned over it")
         problem = ["--mesh", bracket(SOLVE_SIZE)["binary"], *PROBLEM]
         ours = [self.example, *problem, "--json", "--", "-snes_rtol", 1e-8]
-        peer = [sys.executable, PEERS / "dolfinx_solve.py", *problem, "--solver", "amg"]
+        peer = [sys.executable, PEERS / "dolfinx_solve.py", *problem, "--solver"]
+        # Its iterative solves stop too early to check ours against.
+        exact = measure(*on(2, *peer, "lu"))
         commands = {
             "halofem": ours,
             "halofem, DOLFINx's options": [*ours, *PEER_OPTIONS.split()],
-            "DOLFINx, tuned": ["env", f"PETSC_OPTIONS={TUNED_OPTIONS}", *peer],
-            "DOLFINx": peer,
+            "DOLFINx, tuned": ["env", f"PETSC_OPTIONS={TUNED_OPTIONS}", *peer, "amg"],
+            "DOLFINx": [*peer, "amg"],
         }
         for ranks in RANKS:
             runs = in_turns({name: on(ranks, *command) for name, command in commands.items()}, self.rounds)
-            check_answers(runs, ["nodes", "energy", "reaction", "max_displacement"], 1e-7)
+            own = {name: run for name, run in runs.items() if name.startswith("halofem")}
+            check_answers(own, exact, SOLUTION, 1e-7)
             for name, run in runs.items():
                 ratios = [runs[other]["solve_s"] / run["solve_s"] for other in ("DOLFINx", "DOLFINx, tuned")]
                 times = [f"{run[field]:.2f} s" for field in ("solve_s", "assembly_s")]
-                shown = [f"**{ratio:.2f} x**" if name.startswith("halofem") else "" for ratio in ratios]
-                row(name, ranks, *times, run["newton_iterations"], run["krylov_iterations"], *shown)
+                shown = [f"**{ratio:.2f} x**" if name in own else "" for ratio in ratios]
+                worst = max(error(run, exact, field) for field in SOLUTION)
+                row(name, ranks, *times, run["newton_iterations"], run["krylov_iterations"], f"{worst:.0e}", *shown)
 
     def cores(self) -> None:
         table("Workload", "Two threads: residual", "Hessian", "Two ranks: residual", "Hessian")

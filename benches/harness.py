@@ -1,6 +1,7 @@
 """What the comparison scripts share: meshes, builds and runs."""
 
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -40,7 +41,10 @@ def bracket(h: float, refinements: int = 0) -> dict[str, Path]:
 
 def run(*command: object) -> str:
     words = ["timeout", "1800", *map(str, command)]
-    return subprocess.run(words, stdout=subprocess.PIPE, check=True, cwd=ROOT, text=True).stdout
+    done = subprocess.run(words, capture_output=True, check=False, cwd=ROOT, text=True)
+    if done.returncode != 0:
+        sys.exit(f"{done.stderr}this failed with status {done.returncode}: {shlex.join(words)}")
+    return done.stdout
 
 
 def measure(*command: object) -> Figures:
@@ -49,5 +53,6 @@ def measure(*command: object) -> Figures:
 
 def build(kind: str, name: str) -> str:
     """The path of a `bench` or an `example`, built for release."""
+    print(f"building {name}", file=sys.stderr)
     messages = run("cargo", "build", "--release", f"--{kind}", name, "--message-format=json-render-diagnostics")
     return next(path for line in messages.splitlines() if (path := json.loads(line).get("executable")))

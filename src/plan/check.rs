@@ -30,6 +30,14 @@ pub(super) fn length(comm: &Comm, what: &str, expected: usize, found: usize) -> 
 }
 
 pub(super) fn indices(comm: &Comm, what: &str, indices: &[u32], len: usize) -> Result<()> {
+    // This is quicker than finding the largest, and usually settles it.
+    let bound = u32::try_from(len).unwrap_or(u32::MAX);
+    if indices
+        .iter()
+        .fold(true, |all, &index| all & (index < bound))
+    {
+        return Ok(());
+    }
     let largest = indices.iter().copied().max();
     largest.map_or(Ok(()), |largest| {
         index(comm, what, largest.into(), len as u64)

@@ -1,12 +1,12 @@
-//! Values grouped by a small key, such as the elements around each block.
+//! Values grouped by a small key, such as the entries of each row.
 
 use super::numbering::ABSENT;
 use crate::huge_pages;
 
 #[derive(Debug)]
-pub(super) struct Buckets {
+pub(super) struct Buckets<T = u32> {
     starts: Vec<usize>,
-    values: Vec<u32>,
+    values: Vec<T>,
 }
 
 impl Buckets {
@@ -38,8 +38,19 @@ impl Buckets {
         Self { starts, values }
     }
 
+    pub fn map<T>(self, convert: impl Fn(u32) -> T) -> Buckets<T> {
+        let mut values = huge_pages::with_capacity(self.values.len());
+        values.extend(self.values.into_iter().map(convert));
+        Buckets {
+            starts: self.starts,
+            values,
+        }
+    }
+}
+
+impl<T> Buckets<T> {
     #[inline]
-    pub fn get(&self, key: usize) -> &[u32] {
+    pub fn get(&self, key: usize) -> &[T] {
         &self.values[self.starts[key]..self.starts[key + 1]]
     }
 }

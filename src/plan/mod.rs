@@ -58,6 +58,7 @@ mod slots;
 mod spans;
 mod sparsity;
 mod update;
+mod windows;
 
 pub use allreduce::{AllreducePlan, GivenRows};
 pub use colouring::Colouring;

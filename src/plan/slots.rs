@@ -1,9 +1,8 @@
-//! The blocks that elements touch, and the elements around each block.
+//! The blocks that elements touch.
 
 use std::borrow::Cow;
 
 use super::Elements;
-use super::incidence::Buckets;
 use super::numbering::ABSENT;
 
 /// In place of a node's block, if its free components are not all in one that can be used.
@@ -14,7 +13,7 @@ pub(super) struct SlotTable<'a> {
     pub slots_each: usize,
     /// Unless they are all of the set.
     pub elements: Option<Vec<u32>>,
-    items: Cow<'a, [u32]>,
+    pub items: Cow<'a, [u32]>,
     /// The block of each item.
     pub blocks: Vec<u32>,
 }
@@ -28,52 +27,6 @@ impl SlotTable<'_> {
     #[inline(always)]
     pub fn element(&self, position: usize) -> usize {
         (self.elements.as_ref()).map_or(position, |elements| elements[position] as usize)
-    }
-
-    /// For each block, the slots that hold it.
-    pub fn incidence(&self, block_count: usize) -> Buckets {
-        let (blocks, slots) = (self.blocks.as_slice(), self.items.iter().enumerate());
-        Buckets::new(
-            block_count,
-            slots.map(|(slot, &item)| (blocks[item as usize], slot as u32)),
-        )
-    }
-
-    /// Shows each of these slots: its element's position, its place there, and that element's items.
-    #[inline(always)]
-    pub fn visit(&self, slots: &[u32], mut visit: impl FnMut(usize, usize, &[u32])) {
-        // A constant lets the compiler divide quickly and unroll the caller's loop.
-        match self.slots_each {
-            3 => self.visit_by::<3>(slots, visit),
-            4 => self.visit_by::<4>(slots, visit),
-            8 => self.visit_by::<8>(slots, visit),
-            10 => self.visit_by::<10>(slots, visit),
-            count => {
-                for &slot in slots {
-                    let position = (slot / count as u32) as usize;
-                    let first = position * count;
-                    visit(
-                        position,
-                        slot as usize - first,
-                        &self.items[first..][..count],
-                    );
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn visit_by<const N: usize>(&self, slots: &[u32], mut visit: impl FnMut(usize, usize, &[u32])) {
-        let (elements, mut staged) = (self.items.as_chunks::<N>().0, [[0; N]; 24]);
-        for slots in slots.chunks(staged.len()) {
-            // In a loop of their own, the cache misses overlap.
-            for (items, &slot) in staged.iter_mut().zip(slots) {
-                *items = elements[slot as usize / N];
-            }
-            for (&slot, items) in slots.iter().zip(&staged) {
-                visit(slot as usize / N, slot as usize % N, items);
-            }
-        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Adding element vectors and matrices through positions that are worked out once.
 
+mod offsets;
 mod positions;
 mod schedule;
 mod sinks;

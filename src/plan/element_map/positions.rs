@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use super::offsets;
 use super::schedule::Phase;
 use crate::huge_pages;
 use crate::plan::numbering::ABSENT;
-use crate::plan::slots::SlotTable;
 use crate::plan::{Elements, Sparsity};
 
 /// How an element's matrix is added. The plainer the element, the faster.
@@ -92,21 +92,11 @@ impl SetPositions {
             Some((old, _)) => old.by_node.clone(),
             None => huge_pages::zeros(set.len() * nodes.slots_each.pow(2)),
         };
-        fill_offsets(
-            &nodes,
-            sparsity,
-            &mut by_node,
-            |position| nodes.element(position),
-            |offset| offset as u16,
-        )?;
+        offsets::fill(&nodes, sparsity, &mut by_node, |position| {
+            nodes.element(position)
+        })?;
         let mut by_unknown = vec![0; unknowns.len() * unknowns.slots_each.pow(2)];
-        fill_offsets(
-            &unknowns,
-            sparsity,
-            &mut by_unknown,
-            |position| position,
-            |offset| offset,
-        )?;
+        offsets::fill(&unknowns, sparsity, &mut by_unknown, |position| position)?;
         let irregular = unknowns.elements.unwrap_or_default();
         let groups = classify(set, sparsity, block_of, &irregular);
         Ok((
@@ -119,52 +109,6 @@ impl SetPositions {
             groups,
         ))
     }
-}
-
-/// Goes row by row, so that a column's offset is looked up and never searched. Fails with an
-/// element that the pattern lacks.
-fn fill_offsets<T>(
-    table: &SlotTable<'_>,
-    sparsity: &Sparsity,
-    offsets: &mut [T],
-    storage_index: impl Fn(usize) -> usize,
-    narrow: impl Fn(u32) -> T,
-) -> Result<(), u32> {
-    const MISSING: u32 = u32::MAX;
-    if table.len() == 0 {
-        return Ok(());
-    }
-    let around = table.incidence(sparsity.blocks.len());
-    // Fixed items share one more column, which every row has.
-    let mut offset_of = vec![MISSING; sparsity.column_count()];
-    offset_of.push(0);
-    let column = |&block: &u32| match block {
-        ABSENT => sparsity.column_count() as u32,
-        _ => sparsity.column_of(block),
-    };
-    let columns: Vec<_> = table.blocks.iter().map(column).collect();
-    for row in (0..sparsity.blocks.len()).filter(|&row| !around.get(row).is_empty()) {
-        (sparsity.offsets(row)).for_each(|(column, offset)| offset_of[column as usize] = offset);
-        let (known, columns, mut lacking) = (offset_of.as_slice(), columns.as_slice(), None);
-        table.visit(
-            around.get(row),
-            #[inline(always)]
-            |position, within, items| {
-                let first = (storage_index(position) * items.len() + within) * items.len();
-                for (target, &item) in offsets[first..][..items.len()].iter_mut().zip(items) {
-                    match known[columns[item as usize] as usize] {
-                        MISSING => _ = lacking.get_or_insert(position),
-                        offset => *target = narrow(offset),
-                    }
-                }
-            },
-        );
-        if let Some(position) = lacking {
-            return Err(table.element(position) as u32);
-        }
-        (sparsity.row_columns(row).iter()).for_each(|&column| offset_of[column as usize] = MISSING);
-    }
-    Ok(())
 }
 
 fn classify(

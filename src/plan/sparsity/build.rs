@@ -103,10 +103,13 @@ impl Sparsity {
         let ghost_columns = ghosts
             .map(|ghost| (blocks.owned + far.partition_point(|&other| other < ghost)) as u32)
             .collect();
+        let mut widths = (0..blocks.owned).map(|block| blocks.width(block));
+        let first_width = widths.next();
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
         Self {
             serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
             numbering: Arc::clone(numbering),
+            owned_width: first_width.filter(|&first| widths.all(|width| width == first)),
             blocks,
             far,
             ghost_columns,
@@ -133,7 +136,7 @@ impl Sparsity {
 
     fn merge_rows(
         &mut self,
-        mut graph: LocalGraph<'_>,
+        mut graph: LocalGraph,
         received: &[(usize, Vec<Coupling>)],
         earlier: Option<(&Self, &[bool])>,
     ) {
@@ -192,12 +195,15 @@ impl Sparsity {
 
     fn stride_of(&self, columns: &[u32]) -> [u32; 2] {
         let (near, far) = self.by_side(columns);
-        [near, far].map(|columns| {
+        let width_of = |columns: &[u32]| {
             columns
                 .iter()
                 .map(|&column| self.column_width(column))
                 .sum()
-        })
+        };
+        let near =
+            (self.owned_width).map_or_else(|| width_of(near), |width| width * near.len() as u32);
+        [near, width_of(far)]
     }
 
     fn place_rows(&mut self) {
@@ -280,7 +286,7 @@ impl Sparsity {
 fn ghost_rows(
     numbering: &Numbering,
     blocks: &Blocks,
-    graph: &mut LocalGraph<'_>,
+    graph: &mut LocalGraph,
 ) -> Vec<(usize, Vec<Coupling>)> {
     let global = |block: usize| numbering.global(blocks.starts[block]);
     let block_of_ghost = |ghost: usize| blocks.find((numbering.owned_len() + ghost) as u32);

@@ -25,6 +25,8 @@ pub struct Sparsity {
     serial: u64,
     pub(super) numbering: Arc<Numbering>,
     pub(super) blocks: Blocks,
+    /// If all owned blocks have the same.
+    pub(super) owned_width: Option<u32>,
     /// The blocks that are columns here but are owned elsewhere, by ascending global index. Column
     /// `blocks.owned + i` is the `i`th of them.
     far: Vec<FarBlock>,
@@ -267,13 +269,18 @@ impl RowBlock<'_> {
         pointers.push(convert(0));
         for block in 0..sparsity.blocks.owned {
             let start = columns.len();
-            let row = sparsity.by_side(sparsity.row_columns(block));
-            let row = [row.0, row.1][side].iter();
-            if row.len() == sparsity.rows[block].stride[side] as usize {
-                columns.extend(row.map(|&column| convert(sparsity.first_of(column))));
-            } else {
-                (sparsity.scalar_columns(block, side))
-                    .for_each(|column| columns.push(convert(column)));
+            match (
+                side,
+                sparsity.rows[block].stride[side] as usize,
+                sparsity.owned_width,
+            ) {
+                (_, 0, _) => {}
+                (0, len, Some(1)) => {
+                    let row = sparsity.row_columns(block)[..len].iter();
+                    columns.extend(row.map(|&column| convert(column.into())));
+                }
+                _ => (sparsity.scalar_columns(block, side))
+                    .for_each(|column| columns.push(convert(column))),
             }
             let first_row = start..columns.len();
             pointers.push(convert(columns.len() as u64));

@@ -1,5 +1,7 @@
 //! Adding element matrices.
 
+use std::array::from_fn;
+use std::hint::select_unpredictable;
 use std::mem::MaybeUninit;
 
 use super::{Lanes, Target, add_run};
@@ -7,6 +9,7 @@ use crate::plan::element_map::positions::{Class, SetPositions, ShortRow};
 use crate::plan::element_map::schedule::Step;
 use crate::plan::elements::Part;
 use crate::plan::numbering::ABSENT;
+use crate::plan::sparsity::RowPlace;
 use crate::plan::{Batch, ElementMap, Sparsity};
 
 /// Elements of more nodes go row by row through all lanes, which keeps their entries in cache.
@@ -123,28 +126,47 @@ impl<'a> MatrixSink<'a> {
             self.set.elements.unknowns_each(),
         );
         let block_of = |part: &Part, node: u32| self.block_of[part.field.index(node, 0) as usize];
+        let owned = self.sparsity.blocks.owned as u32;
         for (lane, &element) in lanes.elements.iter().enumerate() {
-            for (a, &node) in row_part.nodes(element).iter().enumerate() {
-                let Some(place) = self.sparsity.rows.get(block_of(row_part, node) as usize) else {
-                    continue;
-                };
-                let slot = element as usize * nodes + rows.slot + a;
-                let offsets = &self.set.by_node[slot * nodes + columns.slot..];
-                let first_entry = (rows.entry + a * height) * size + columns.entry;
-                for (b, (&node, &offset)) in
-                    column_part.nodes(element).iter().zip(offsets).enumerate()
-                {
-                    let side = match block_of(column_part, node) {
-                        ABSENT => continue,
-                        block => usize::from(block as usize >= self.sparsity.blocks.owned),
+            // Finding a few places before adding to any keeps the loads from waiting for the stores.
+            for (group, column_nodes) in column_part.nodes(element).chunks(FEW_NODES).enumerate() {
+                let blocks: [u32; FEW_NODES] = from_fn(|k| {
+                    (column_nodes.get(k)).map_or(ABSENT, |&node| block_of(column_part, node))
+                });
+                for (a, &node) in row_part.nodes(element).iter().enumerate() {
+                    let Some(&RowPlace { start, stride }) =
+                        self.sparsity.rows.get(block_of(row_part, node) as usize)
+                    else {
+                        continue;
                     };
-                    let first = place.start[side] + usize::from(offset);
-                    for i in 0..height {
-                        // SAFETY: the promise made to `new`, and see the parent module's docs.
-                        unsafe {
-                            let row = self.target.add(first + i * place.stride[side] as usize);
-                            let terms = lanes.at(lane, first_entry + i * size + b * width);
-                            add_run(row, terms, lanes.count, width);
+                    let (slot, b) = (element as usize * nodes + rows.slot + a, group * FEW_NODES);
+                    let offsets =
+                        &self.set.by_node[slot * nodes + columns.slot + b..][..column_nodes.len()];
+                    let places: [_; FEW_NODES] = from_fn(|k| {
+                        let (is_near, offset) = (
+                            blocks[k] < owned,
+                            offsets.get(k).map_or(0, |&offset| offset),
+                        );
+                        let first =
+                            select_unpredictable(is_near, start[0], start[1]) + usize::from(offset);
+                        (
+                            first,
+                            select_unpredictable(is_near, stride[0], stride[1]) as usize,
+                        )
+                    });
+                    let first_entry = (rows.entry + a * height) * size + columns.entry + b * width;
+                    for (k, (first, stride)) in places.into_iter().enumerate() {
+                        for i in (0..height).filter(|_| blocks[k] != ABSENT) {
+                            // SAFETY: the promise made to `new`, and see the parent module's docs.
+                            unsafe {
+                                let terms = lanes.at(lane, first_entry + i * size + k * width);
+                                add_run(
+                                    self.target.add(first + i * stride),
+                                    terms,
+                                    lanes.count,
+                                    width,
+                                );
+                            }
                         }
                     }
                 }
