@@ -47,7 +47,7 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         PCShell(SetContext|GetContext|SetSetUp|SetApply)
         PCFactorSetMatSolverType
         KSP(Create|SetOptionsPrefix|SetOperators|SetType|SetTolerances|SetFromOptions|Solve)
-        KSPSetReusePreconditioner
+        KSPSetReusePreconditioner KSPSetNormType
         KSPGet(PC|Tolerances|Operators|IterationNumber|ResidualNorm|ConvergedReason|ConvergedReasonString)
         SNESVI(SetVariableBounds|GetInactiveSet)
         SNES(Create|SetType|Solve|MonitorSet|ConvergedDefault|LineSearch(SetTolerances|BT[GS]etAlpha))

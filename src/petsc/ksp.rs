@@ -229,7 +229,7 @@ impl Engine {
     ) -> Result<bool> {
         self.b.copy_from_slice(b);
         self.x.copy_from_slice(guess);
-        let with_workspace = loan.setup.method.workspace();
+        let with_defaults = loan.setup.method.late_defaults();
         // SAFETY: the solver is alive, the two vectors have its rows, and its callbacks expect the loan.
         let solved = self.x.rows().team.call(|| unsafe {
             // The operator may have changed since the last solve.
@@ -238,7 +238,7 @@ impl Engine {
             }
             let (ksp, b, x) = (self.handle.raw(), self.b.raw()?, self.x.raw()?);
             let (slot, lent) = (&self.slot, &mut loan);
-            with_workspace(move || slot.lend(lent, || ffi::KSPSolve(ksp, b, x)))
+            with_defaults(move || slot.lend(lent, || ffi::KSPSolve(ksp, b, x)))
         });
         let is_suspect =
             solved.is_ok() && loan.error.is_none() && loan.setup.method.may_converge_falsely();

@@ -29,6 +29,14 @@ const SYMMETRIC_PRECONDITIONERS: [&str; 6] = ["gamg", "hypre", "ml", "icc", "jac
 /// Preconditioners whose set-up takes as long as dozens of iterations.
 const MULTIGRID_PRECONDITIONERS: [&str; 3] = ["gamg", "hypre", "ml"];
 
+/// Any of these options leaves the smoothers as PETSc has them.
+const SMOOTHER_CHOICES: [&CStr; 4] = [
+    c"-pc_type",
+    c"-mg_levels_ksp_type",
+    c"-mg_levels_ksp_max_it",
+    c"-mg_levels_pc_type",
+];
+
 /// MUMPS's room for pivoting, in per cent of its estimate: at first, and at most.
 const FIRST_WORKSPACE: PetscInt = 50;
 const LAST_WORKSPACE: PetscInt = 50 * 4 * 4 * 4 * 4;
@@ -53,6 +61,8 @@ pub struct Method {
     pub direct_limit: u64,
     direct: bool,
     is_multigrid: bool,
+    /// Whether conjugate gradients are our choice, and no option chooses their norm.
+    pub has_own_cg: bool,
     /// Whether the matrix only serves the preconditioner.
     matrix_free: bool,
     relies_on_symmetry: bool,
@@ -60,6 +70,8 @@ pub struct Method {
     /// Whether our workspace setting is in force.
     sizes_workspace: bool,
     workspace: PetscInt,
+    /// Whether the finest level gets one smoothing step for PETSc's two, which saves more than it costs.
+    smooths_once: bool,
 }
 
 impl Method {
@@ -69,11 +81,13 @@ impl Method {
             direct_limit: DIRECT_LIMIT,
             direct: false,
             is_multigrid: false,
+            has_own_cg: false,
             matrix_free: false,
             relies_on_symmetry: false,
             has_varying_preconditioner: false,
             sizes_workspace: false,
             workspace: FIRST_WORKSPACE,
+            smooths_once: false,
         })
     }
 
@@ -157,9 +171,15 @@ impl Method {
         } else {
             c"gmres"
         };
+        self.has_own_cg =
+            ksp_type == c"cg" && !self.has(c"-ksp_type")? && !self.has(c"-ksp_norm_type")?;
         self.relies_on_symmetry = by_mark || (symmetric && name == "cholesky");
         self.sizes_workspace =
             package.as_deref() == Some(c"mumps") && self.option(c"-mat_mumps_icntl_14")?.is_none();
+        self.smooths_once = name == "gamg";
+        for choice in SMOOTHER_CHOICES {
+            self.smooths_once &= !self.has(choice)?;
+        }
         let mut pc = null_mut();
         // SAFETY: the solver is alive, and owns its preconditioner.
         unsafe {
@@ -234,18 +254,18 @@ impl Method {
         Ok((chosen.unwrap_or_else(|| default.into()), package))
     }
 
-    /// Something to run a solve in, which gives every factorisation our workspace setting.
-    pub fn workspace<T, F: FnOnce() -> Result<T>>(
+    /// Something to run a solve in, with the defaults that PETSc reads only when it sets up.
+    pub fn late_defaults<T, F: FnOnce() -> Result<T>>(
         &self,
     ) -> impl FnOnce(F) -> Result<T> + use<T, F> {
-        let (prefix, percent) = (
-            self.prefix.clone(),
-            self.sizes_workspace.then_some(self.workspace),
-        );
-        move |solve| match percent {
-            Some(percent) => {
-                options::with_default(&prefix, "mat_mumps_icntl_14", &percent.to_string(), solve)
-            }
+        let prefix = self.prefix.clone();
+        let default = match (self.sizes_workspace, self.smooths_once) {
+            (true, _) => Some(("mat_mumps_icntl_14", self.workspace)),
+            (_, true) => Some(("mg_fine_ksp_max_it", 1)),
+            _ => None,
+        };
+        move |solve| match default {
+            Some((name, value)) => options::with_default(&prefix, name, &value.to_string(), solve),
             None => solve(),
         }
     }

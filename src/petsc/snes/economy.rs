@@ -12,20 +12,26 @@ use crate::petsc::method::Method;
 use crate::petsc::session::check;
 
 /// The last linear solve aims at this share of the residual that Newton's method has to reach.
-const MARGIN: f64 = 0.1;
+const MARGIN: f64 = 0.5;
 
-/// No linear solve is looser than this. While Newton's method gains less than a digit, none is looser
-/// than the second.
+/// The loosest tolerance of a linear solve that is not meant to be the last, and the same while
+/// Newton's method gains less than a digit.
 const LOOSEST: [f64; 2] = [1e-2, 1e-3];
 
+/// The last one gains at least a digit, so that it is not taken for a stall.
+const LOOSEST_LAST: f64 = 0.1;
+
 /// A linear solve that would end within this factor of the goal goes all the way.
-const NEARLY_THERE: f64 = 30.0;
+const NEARLY_THERE: f64 = 6.0;
 
 /// Renewing a hierarchy takes about as long as this many iterations.
-const RENEWAL_COST: f64 = 25.0;
+const RENEWAL_COST: f64 = 30.0;
 
 /// The iterations for each digit vary by this factor with the tolerance and the right-hand side.
 const SCATTER: f64 = 1.3;
+
+/// The very first right-hand side is a load, which takes fewer of them than residuals do, by this factor.
+const EASE_OF_LOADS: f64 = 1.5;
 
 /// What a solve may save. Each level includes the one before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +49,8 @@ pub(crate) enum Thrift {
 pub(in crate::petsc) struct Freedom {
     pub keeps: bool,
     pub loosens: bool,
+    /// Errors are measured by their energy, which is what Newton's method feels of a loose solve.
+    weighs: bool,
 }
 
 impl Freedom {
@@ -50,9 +58,11 @@ impl Freedom {
         let is_newton = (method.option(c"-snes_type")?).is_none_or(|name| name == "newtonls");
         let suits =
             method.iterates_with_multigrid() && is_newton && !method.has(c"-snes_lag_jacobian")?;
+        let loosens = suits && !method.has(c"-ksp_rtol")? && !method.has(c"-snes_ksp_ew")?;
         Ok(Self {
             keeps: suits && !method.has(c"-snes_lag_preconditioner")?,
-            loosens: suits && !method.has(c"-ksp_rtol")? && !method.has(c"-snes_ksp_ew")?,
+            loosens,
+            weighs: loosens && method.has_own_cg,
         })
     }
 }
@@ -92,7 +102,10 @@ impl Economy {
             Some(rate) => {
                 self.excess = (self.excess + iterations - SCATTER * rate * self.digits).max(0.0)
             }
-            None => (self.fresh_rate, self.excess) = (Some(iterations / self.digits), 0.0),
+            None => {
+                let ease = self.fresh_rate.map_or(EASE_OF_LOADS, |_| 1.0);
+                (self.fresh_rate, self.excess) = (Some(ease * iterations / self.digits), 0.0);
+            }
         }
     }
 
@@ -111,13 +124,20 @@ impl Economy {
                 if is_near { needed(goals.last) } else { useful }
             }
         };
-        tolerance.clamp(LINEAR_RTOL, LOOSEST[0])
+        tolerance.clamp(LINEAR_RTOL, LOOSEST_LAST)
     }
 
-    /// Plans the next linear solve, and returns its tolerance if that is ours to choose.
-    fn plan(&mut self, thrift: Thrift, freedom: Freedom, goals: Goals) -> Option<f64> {
-        let tolerance = freedom.loosens.then(|| self.tolerance(thrift, goals));
-        self.digits = 0.5 - tolerance.unwrap_or(LINEAR_RTOL).log10();
+    /// Plans the next linear solve, and returns its tolerance.
+    fn plan(&mut self, thrift: Thrift, freedom: Freedom, goals: Goals) -> f64 {
+        let tolerance = self.tolerance(
+            if freedom.loosens {
+                thrift
+            } else {
+                Thrift::None
+            },
+            goals,
+        );
+        self.digits = 0.5 - tolerance.log10();
         self.has_kept = freedom.keeps && self.fresh_rate.is_some() && self.excess < RENEWAL_COST;
         tolerance
     }
@@ -135,7 +155,15 @@ impl Economy {
     ) -> Result<()> {
         let tolerance = self.plan(thrift, freedom, goals);
         // SAFETY: the caller's promise.
-        unsafe { configure(snes, freedom.keeps.then_some(self.has_kept), tolerance) }
+        unsafe {
+            configure(
+                snes,
+                freedom,
+                self.has_kept,
+                tolerance,
+                ffi::KSP_NORM_NATURAL,
+            )
+        }
     }
 }
 
@@ -144,29 +172,43 @@ impl Economy {
 /// # Safety
 /// `snes` must be alive.
 pub(super) unsafe fn restore(snes: ffi::SNES, freedom: Freedom) -> Result<()> {
-    let (keeps, tolerance) = (
-        freedom.keeps.then_some(false),
-        freedom.loosens.then_some(LINEAR_RTOL),
-    );
     // SAFETY: the caller's promise.
-    unsafe { configure(snes, keeps, tolerance) }
+    unsafe {
+        configure(
+            snes,
+            freedom,
+            false,
+            LINEAR_RTOL,
+            ffi::KSP_NORM_PRECONDITIONED,
+        )
+    }
 }
 
-unsafe fn configure(snes: ffi::SNES, keeps: Option<bool>, tolerance: Option<f64>) -> Result<()> {
+/// Sets those of the three that are ours to choose.
+unsafe fn configure(
+    snes: ffi::SNES,
+    freedom: Freedom,
+    keeps: bool,
+    tolerance: f64,
+    norm: ffi::KSPNormType,
+) -> Result<()> {
     let mut ksp = null_mut();
     // SAFETY: the caller vouches for the solver, which owns its linear solver.
     unsafe {
-        if let Some(keeps) = keeps {
+        check(ffi::SNESGetKSP(snes, &mut ksp))?;
+        if freedom.keeps {
             check(ffi::SNESSetLagPreconditioner(
                 snes,
                 if keeps { -1 } else { 1 },
             ))?;
         }
-        if let Some(tolerance) = tolerance {
-            check(ffi::SNESGetKSP(snes, &mut ksp))?;
+        if freedom.loosens {
             check(ffi::KSPSetTolerances(
                 ksp, tolerance, KEEP_REAL, KEEP_REAL, KEEP_INT,
             ))?;
+        }
+        if freedom.weighs {
+            check(ffi::KSPSetNormType(ksp, norm))?;
         }
     }
     Ok(())
@@ -179,6 +221,7 @@ mod tests {
     const FREE: Freedom = Freedom {
         keeps: true,
         loosens: true,
+        weighs: true,
     };
     const GOALS: Goals = Goals {
         last: 1e-12,
@@ -189,7 +232,7 @@ mod tests {
         let mut economy = Economy::default();
         let plan = |(at, &norm): (usize, &f64)| {
             economy.note(norm, (at > 0).then_some(10));
-            economy.plan(thrift, FREE, GOALS).unwrap()
+            economy.plan(thrift, FREE, GOALS)
         };
         norms.iter().enumerate().map(plan).collect()
     }
@@ -198,8 +241,8 @@ mod tests {
     fn tolerances_follow_newtons_gain_and_stop_at_the_goal() {
         let norms = [1.0, 1e-2, 5e-3, 1e-6, 1e-10];
         for (thrift, expected) in [
-            (Thrift::Loose, [1e-2, 1e-4, 1e-3, 1e-5, 1e-3]),
-            (Thrift::Careful, [1e-5, 1e-5, 1e-5, 1e-5, 1e-3]),
+            (Thrift::Loose, [1e-2, 1e-4, 1e-3, 1e-5, 5e-3]),
+            (Thrift::Careful, [1e-5, 1e-5, 1e-5, 1e-5, 5e-3]),
         ] {
             let found = tolerances(thrift, &norms);
             approx::assert_relative_eq!(
@@ -214,12 +257,17 @@ mod tests {
     fn a_hierarchy_is_renewed_once_it_has_cost_as_much_as_a_new_one() {
         let (mut economy, mut kept) = (Economy::default(), Vec::new());
         economy.note(1.0, None);
-        // Against 10 when it is new, 13 are scatter, and each 23 are 10 too many.
-        for iterations in [10, 13, 13, 23, 23, 23, 20, 23] {
+        // After 20 for the load, 39 are scatter and each 50 are 11 too many. After 10, 13 are scatter.
+        for iterations in [20, 39, 39, 50, 50, 50, 10, 29, 29, 10] {
             economy.plan(Thrift::Careful, FREE, GOALS);
             kept.push(economy.has_kept);
             economy.note(1.0, Some(iterations));
         }
-        assert_eq!(kept, [false, true, true, true, true, true, false, true]);
+        assert_eq!(
+            kept,
+            [
+                false, true, true, true, true, true, false, true, true, false
+            ]
+        );
     }
 }

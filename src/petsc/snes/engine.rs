@@ -165,7 +165,7 @@ impl Engine {
         criteria: Criteria,
         freedom: Freedom,
     ) -> Result<Record> {
-        let with_workspace = setup.method.workspace();
+        let with_defaults = setup.method.late_defaults();
         let stamina = match setup.method.option(c"-snes_max_it")? {
             Some(_) => 1,
             None => criteria.stamina(),
@@ -190,7 +190,7 @@ impl Engine {
                 .then(|| Limits::loosen(snes, criteria.stride, stamina, slot))
                 .transpose()?;
             let solved =
-                with_workspace(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)));
+                with_defaults(move || slot.lend(attempt, || ffi::SNESSolve(snes, null_mut(), x)));
             let solved = solved.and(economy::restore(snes, freedom));
             solved.and(usual.map_or(Ok(()), |usual| usual.set(snes)))
         });
