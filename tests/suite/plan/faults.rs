@@ -94,6 +94,33 @@ fn bad_patterns_give_one_error_on_all_ranks() {
 }
 
 #[test]
+fn the_first_element_outside_the_pattern_is_named() {
+    let (comm, ids) = (Comm::serial(), Vec::from_iter(0..2000));
+    let layout = Layout::builder(&comm, &ids).field(1).build().unwrap();
+    let set = |nodes: &[u32]| [Elements::new(layout.fields()[0], 2, nodes)];
+    // Spokes from node 0, whose row is long, to all but the last node.
+    let spokes: Vec<_> = (1..1999).flat_map(|node| [0, node]).collect();
+    let plan = AnyPlan::new(
+        PLANS[0],
+        &layout,
+        Some(&Pattern::from_elements(&set(&spokes))),
+    )
+    .unwrap();
+    for stray in [[7, 8], [0, 1999]] {
+        let mut nodes = spokes.clone();
+        for element in [900, 700] {
+            nodes[2 * element..][..2].copy_from_slice(&stray);
+        }
+        let expected = PlanError::OutsidePattern {
+            set: 0,
+            element: 700,
+            rank: 0,
+        };
+        assert_eq!(cause(ElementMap::new(&plan, &set(&nodes))), expected);
+    }
+}
+
+#[test]
 fn a_rank_with_a_bad_argument_still_sends() {
     on_both(&[2], |comm| {
         let (rank, comm) = (comm.rank(), &comm.with_checking(false).unwrap());

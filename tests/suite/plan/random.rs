@@ -451,3 +451,33 @@ fn a_row_too_long_for_short_offsets_is_assembled() {
         part.check_matrices(PlanKind::Exchange, &serial, &part.rows(&serial));
     });
 }
+
+/// Set-up works on runs of elements that have at most 128 nodes between them.
+#[test]
+fn many_scattered_elements_and_very_large_ones_are_assembled() {
+    for (count, nodes_each, components) in [(1000, 4, 2), (1000, 3, 1), (4, 129, 1), (3, 100, 2)] {
+        let element = |e: u64| {
+            let nodes = (0..nodes_each).map(|a| (e * e + (e % 5 + 1) * a) % 401);
+            (e as usize % 3 % 2, nodes.collect())
+        };
+        let fixed = |node| NaturalId {
+            field: 0,
+            node,
+            component: 0,
+        };
+        let problem = Problem {
+            ranks: 2,
+            fields: vec![Field::Nodal(components)],
+            elements: (0..count).map(element).collect(),
+            gives_owners: false,
+            fixed: vec![fixed(1), fixed(4)],
+            ties: Vec::new(),
+            early_ties: 0,
+            links: Vec::new(),
+        };
+        Threads::new(2).run(|comm| {
+            let (part, serial) = (Part::new(comm, &problem), problem.serial());
+            part.check_matrices(PlanKind::Exchange, &serial, &part.rows(&serial));
+        });
+    }
+}

@@ -67,6 +67,31 @@ fn options_reach_petsc_and_multigrid_has_its_modes() {
 }
 
 #[test]
+fn multigrid_saves_work_unless_options_say_otherwise() {
+    let cost = |options: &str| {
+        let job = run(2, &format!("--json -- -pc_type gamg -log_view {options}"));
+        let found = assert_matches(&job, &references()[0]);
+        let products = job
+            .stderr
+            .lines()
+            .find_map(|line| line.strip_prefix("MatPtAPNumeric"));
+        let products: f64 = products
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        (products, found["krylov_iterations"].as_f64().unwrap())
+    };
+    let (thrifty, plain) = (cost(""), cost("-snes_lag_preconditioner 1 -ksp_rtol 1e-5"));
+    assert!(
+        4.0 * thrifty.0 < plain.0 && thrifty.1 < 0.8 * plain.1,
+        "{thrifty:?} and {plain:?}"
+    );
+}
+
+#[test]
 fn one_factorisation_can_serve_all_steps() {
     let job = run(
         1,

@@ -8,6 +8,7 @@ mod checkpoints_refused;
 pub mod checkpoints_support;
 mod cohesive;
 mod coupled;
+mod economy;
 mod embedded;
 mod exact;
 mod failures;
