@@ -32,7 +32,7 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
 
     const FUNCTIONS: &str = "
         Petsc(Initialize|Initialized|Finalize|PushErrorHandler|PopErrorHandler|ErrorMessage|FreeA)
-        PetscOptions(SetValue|ClearValue|FindPair|LeftGet|LeftRestore)
+        PetscOptions(SetValue|ClearValue|FindPair|GetAll|LeftGet|LeftRestore)
         PetscObject(Compose|Destroy|Reference|RegisterDestroy|TypeCompare)
         PetscContainer(Create|SetPointer|SetUserDestroy|SetCtxDestroy)
         Vec(CreateSeqWithArray|CreateMPIWithArray|GetLocalSize|Norm|Dot|AXPY|Scale)

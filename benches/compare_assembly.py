@@ -32,11 +32,16 @@ TIMES: dict[str, Callable[[Figures], float]] = {
     "Hessian": lambda figures: figures["hessian_s"],
     "Set-up and Hessian": lambda figures: figures["setup_s"] + figures["hessian_s"],
 }
+# The ratios that we aim at, for each of those times.
+GOALS = dict.fromkeys(SHAPES, (3.0, 10.0, 3.0)) | {"neohooke-tet10": (2.5, 10.0, 3.0), "neohooke-hex8": (2.5, 8.0, 3.0)}
 SOLVE_SIZE = 0.035
 PROBLEM = ["--fix", "clamp", "--move", "load=0.1,0.15,-0.5", "--steps", 4]
 SOLUTION = ["nodes", "energy", "reaction", "max_displacement"]
 # What benches/peers/dolfinx_solve.py asks of PETSc. Naming the lag keeps halofem from choosing it.
-PEER_OPTIONS = "-ksp_type cg -ksp_rtol 1e-5 -pc_type gamg -snes_linesearch_type none -snes_lag_preconditioner 1"
+PEER_OPTIONS = [
+    *("-snes_rtol", "1e-8", "-ksp_type", "cg", "-ksp_rtol", "1e-5", "-pc_type", "gamg"),
+    *("-snes_linesearch_type", "none", "-snes_lag_preconditioner", "1"),
+]
 TUNED_OPTIONS = "-ref_snes_ksp_ew -ref_snes_lag_preconditioner -2 -ref_snes_lag_preconditioner_persists"
 
 Command = list[object]
@@ -79,8 +84,12 @@ def ms(seconds: float) -> str:
     return f"{1e3 * seconds:.{0 if seconds >= 0.02 else 1}f}"
 
 
-def beside(own: float, other: float) -> str:
-    return f"{ms(own)} / {ms(other)} ms, **{other / own:.1f} x**"
+def judged(ratio: float, goal: float) -> str:
+    return f"{ratio:.2f} x" if ratio >= goal else f"**{ratio:.2f} x, under {goal:g}**"
+
+
+def beside(own: float, other: float, goal: float) -> str:
+    return f"{ms(own)} / {ms(other)} ms, {judged(other / own, goal)}"
 
 
 class Comparison:
@@ -97,31 +106,38 @@ class Comparison:
         peer = [sys.executable, PEERS / "dolfinx_assembly.py", argument]
         runs = in_turns(commands | {f"DOLFINx {ranks}": on(ranks, *peer) for ranks in RANKS}, self.rounds)
         check_answers(runs, runs["DOLFINx 1"], ["dofs", "nnz", "energy", "residual_norm", "hessian_norm"], 1e-10)
-        check_answers({"two threads": runs["two threads"]}, runs["halofem 1"], ["energy", "bits"], 0.0)
+        for ranks in RANKS:
+            threaded = {"three threads": measure(*on(ranks, self.bench, "--threads=3", argument))}
+            threaded |= {"two threads": runs["two threads"]} if ranks == 1 else {}
+            check_answers(threaded, runs[f"halofem {ranks}"], ["energy", "bits"], 0.0)
         return runs
 
     def assembly(self) -> None:
-        table("Workload", "Ranks", *TIMES, "First Hessian")
+        table("Workload", "Ranks", *TIMES, "With the first Hessian")
         for workload in self.workloads:
             for ranks in RANKS:
                 own, other = (self.runs(workload)[f"{side} {ranks}"] for side in ("halofem", "DOLFINx"))
-                cells = [beside(time(own), time(other)) for time in TIMES.values()]
-                row(f"`{workload}`", ranks, *cells, f"{ms(own['first_hessian_s'])} ms")
+                goals = zip(TIMES.values(), GOALS[workload], strict=True)
+                cells = [beside(time(own), time(other), goal) for time, goal in goals]
+                first = (other["setup_s"] + other["hessian_s"]) / (own["setup_s"] + own["first_hessian_s"])
+                row(f"`{workload}`", ranks, *cells, judged(first, GOALS[workload][2]))
                 self.bars += [Bar(name, workload, ranks, time(other) / time(own)) for name, time in TIMES.items()]
 
     def solve(self) -> None:
         table("Solver", "Ranks", "Time", "Assembly", "Newton", "Krylov", "Error", "DOLFINx over it", "Tuned over it")
         problem = ["--mesh", bracket(SOLVE_SIZE)["binary"], *PROBLEM]
-        ours = [self.example, *problem, "--json", "--", "-snes_rtol", 1e-8]
+        ours = [self.example, *problem, "--json"]
         peer = [sys.executable, PEERS / "dolfinx_solve.py", *problem, "--solver"]
         # Its iterative solves stop too early to check ours against.
         exact = measure(*on(2, *peer, "lu"))
         commands = {
-            "halofem": ours,
-            "halofem, DOLFINx's options": [*ours, *PEER_OPTIONS.split()],
+            "halofem": [*ours, "--", "-snes_rtol", 1e-8],
+            "halofem, DOLFINx's options": [*ours, "--", *PEER_OPTIONS],
+            "halofem, those and no extrapolation": [*ours, "--no-extrapolation", "--", *PEER_OPTIONS],
             "DOLFINx, tuned": ["env", f"PETSC_OPTIONS={TUNED_OPTIONS}", *peer, "amg"],
             "DOLFINx": [*peer, "amg"],
         }
+        goals = {"halofem": (3.0, 2.0), "halofem, DOLFINx's options": (1.2, 0.0)}
         for ranks in RANKS:
             runs = in_turns({name: on(ranks, *command) for name, command in commands.items()}, self.rounds)
             own = {name: run for name, run in runs.items() if name.startswith("halofem")}
@@ -129,7 +145,8 @@ class Comparison:
             for name, run in runs.items():
                 ratios = [runs[other]["solve_s"] / run["solve_s"] for other in ("DOLFINx", "DOLFINx, tuned")]
                 times = [f"{run[field]:.2f} s" for field in ("solve_s", "assembly_s")]
-                shown = [f"**{ratio:.2f} x**" if name in own else "" for ratio in ratios]
+                pairs = zip(ratios, goals.get(name, (0.0, 0.0)), strict=True)
+                shown = [judged(ratio, goal) if name in own else "" for ratio, goal in pairs]
                 worst = max(error(run, exact, field) for field in SOLUTION)
                 row(name, ranks, *times, run["newton_iterations"], run["krylov_iterations"], f"{worst:.0e}", *shown)
 
@@ -138,13 +155,14 @@ class Comparison:
         for workload in self.workloads:
             runs, fields = self.runs(workload), ("residual_s", "hessian_s")
             gains = [runs["halofem 1"][f] / runs[name][f] for name in ("two threads", "halofem 2") for f in fields]
-            row(f"`{workload}`", *(f"{gain:.2f} x" for gain in gains))
+            row(f"`{workload}`", *(judged(gain, 1.7) for gain in gains))
 
     def products(self) -> None:
         table("Workload", "Matrix-free / `MatMult`")
         for workload in ("neohooke-tet10", "neohooke-hex27"):
             run = in_turns({workload: on(1, self.bench, workload)}, self.rounds)[workload]
-            row(f"`{workload}`", beside(run["hvp_s"], run["matmult_s"]))
+            check_answers({workload: run}, {"hvp_norm": run["matmult_norm"]}, ["hvp_norm"], 1e-10)
+            row(f"`{workload}`", beside(run["hvp_s"], run["matmult_s"], 1.0))
 
     def memory(self) -> None:
         table("Workload", "Matrix", "All else", "At its peak", "All else on two ranks")
@@ -168,8 +186,10 @@ class Comparison:
         machines = [measure(*on(ranks, self.bench, "--machine")) for ranks in RANKS]
         table("Ranks", "Memory bandwidth", "Multiply-adds")
         for rates in machines:
-            row(rates["ranks"], f"{rates['bytes_per_s'] / 1e9:.1f} GB/s", f"{rates['multiply_adds_per_s'] / 1e9:.1f} G/s")
-        table("Workload", "Residual: memory", "Arithmetic", "Ours over the larger", "Hessian: memory", "Arithmetic", "Ours over the larger")
+            bandwidth, rate = rates["bytes_per_s"] / 1e9, rates["multiply_adds_per_s"] / 1e9
+            row(rates["ranks"], f"{bandwidth:.1f} GB/s", f"{rate:.1f} G/s")
+        others = ("Arithmetic", "Ours over the larger")
+        table("Workload", "Residual: memory", *others, "Hessian: memory", *others)
         for workload in self.workloads:
             run, cells = self.runs(workload)["halofem 1"], []
             for field, (traffic, arithmetic) in least_work(run, *SHAPES[workload]).items():

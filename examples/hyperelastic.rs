@@ -43,6 +43,9 @@ struct Arguments {
     /// Give up when a step fails, instead of trying smaller ones
     #[arg(long)]
     no_cutback: bool,
+    /// Start each step from the last state, instead of one that is extrapolated
+    #[arg(long)]
+    no_extrapolation: bool,
     /// exchange or allreduce
     #[arg(long, default_value_t)]
     plan: PlanKind,
@@ -115,6 +118,7 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
     if arguments.no_cutback {
         solver.set_cutback(Cutback::OFF)?;
     }
+    solver.set_extrapolation(!arguments.no_extrapolation)?;
     let report = solver.ramp(load, 0.0..=1.0, arguments.steps, |step| {
         match (comm.rank(), arguments.json) {
             (0, true) => eprintln!("{step}"),

@@ -52,7 +52,8 @@ pub fn measure<F: Field>(
     let (ready, memory) = allocator::measure(set_up);
     let (mut matrix, mut assembler, u) = ready?;
     let mut x = Vector::from_plan(assembler.plan())?;
-    let (mut residual, mut product) = (x.duplicate()?, x.duplicate()?);
+    let (mut residual, mut product, mut by_matrix) =
+        (x.duplicate()?, x.duplicate()?, x.duplicate()?);
     let mut native = vec![0.0; assembler.plan().sparsity()?.value_count()];
 
     let (figures, later_memory) = allocator::measure(|| -> Result<_> {
@@ -61,7 +62,7 @@ pub fn measure<F: Field>(
         assembler.commit(&Vec::from_iter(x.iter().map(|x| EARLIER_SHARE * x)))?;
         let mut hessian = || matrix.assemble(|values| assembler.at(x)?.hessian(values));
         let first_hessian_s = seconds(comm, 1, &mut hessian)?;
-        let hessian_s = seconds(comm, 5, &mut hessian)?;
+        let hessian_s = seconds(comm, 3, &mut hessian)?;
         Ok(json!({
             "ranks": comm.size(),
             "threads": rayon::current_num_threads(),
@@ -74,7 +75,9 @@ pub fn measure<F: Field>(
             "first_hessian_s": first_hessian_s,
             "hessian_native_csr_s": seconds(comm, 3, || assembler.at(x)?.hessian(&mut native))?,
             "hvp_s": seconds(comm, 5, || assembler.at(x)?.hessian_product(residual.as_slice(), product.as_mut_slice()))?,
-            "matmult_s": seconds(comm, 5, || matrix.multiply(&residual, &mut product))?,
+            "matmult_s": seconds(comm, 5, || matrix.multiply(&residual, &mut by_matrix))?,
+            "hvp_norm": product.norm()?,
+            "matmult_norm": by_matrix.norm()?,
             "nnz": matrix.nonzero_count(),
             "energy": assembler.at(x)?.energy()?,
             "residual_norm": residual.norm()?,

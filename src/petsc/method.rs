@@ -29,14 +29,6 @@ const SYMMETRIC_PRECONDITIONERS: [&str; 6] = ["gamg", "hypre", "ml", "icc", "jac
 /// Preconditioners whose set-up takes as long as dozens of iterations.
 const MULTIGRID_PRECONDITIONERS: [&str; 3] = ["gamg", "hypre", "ml"];
 
-/// Any of these options leaves the smoothers as PETSc has them.
-const SMOOTHER_CHOICES: [&CStr; 4] = [
-    c"-pc_type",
-    c"-mg_levels_ksp_type",
-    c"-mg_levels_ksp_max_it",
-    c"-mg_levels_pc_type",
-];
-
 /// MUMPS's room for pivoting, in per cent of its estimate: at first, and at most.
 const FIRST_WORKSPACE: PetscInt = 50;
 const LAST_WORKSPACE: PetscInt = 50 * 4 * 4 * 4 * 4;
@@ -176,10 +168,10 @@ impl Method {
         self.relies_on_symmetry = by_mark || (symmetric && name == "cholesky");
         self.sizes_workspace =
             package.as_deref() == Some(c"mumps") && self.option(c"-mat_mumps_icntl_14")?.is_none();
-        self.smooths_once = name == "gamg";
-        for choice in SMOOTHER_CHOICES {
-            self.smooths_once &= !self.has(choice)?;
-        }
+        // An option of its own would make the finest level deaf to those for all levels.
+        self.smooths_once = name == "gamg"
+            && !self.has(c"-pc_type")?
+            && !options::has_family(&self.prefix, "mg_levels_")?;
         let mut pc = null_mut();
         // SAFETY: the solver is alive, and owns its preconditioner.
         unsafe {

@@ -105,6 +105,21 @@ pub(super) fn find(prefix: &CStr, name: &CStr) -> Result<Option<String>> {
     }
 }
 
+/// Whether any option's name goes on with `stem` after the prefix. This uses none.
+pub(super) fn has_family(prefix: &CStr, stem: &str) -> Result<bool> {
+    check_running()?;
+    let (mut list, place) = (null_mut(), c"halofem".as_ptr());
+    // SAFETY: PETSc is running, and writes a C string that is ours to free.
+    let all = unsafe {
+        check(ffi::PetscOptionsGetAll(null_mut(), &mut list))?;
+        let all = ffi::text(list).unwrap_or_default();
+        check(ffi::PetscFreeA(1, 0, place, place, (&raw mut list).cast()))?;
+        all.to_lowercase()
+    };
+    let start = format!("-{}{stem}", prefix.to_string_lossy()).to_lowercase();
+    Ok(all.split_whitespace().any(|word| word.starts_with(&start)))
+}
+
 /// Runs `job` with an option set, unless it has a value already. This is for the settings that
 /// PETSc has no function for, or forgets whenever it makes new factors.
 pub(super) fn with_default<T>(

@@ -72,6 +72,7 @@ pub struct Solver {
     guess: Option<Snapshot>,
     /// Only of models that [are smooth](Self::is_smooth).
     trail: Trail,
+    extrapolates: bool,
     /// The parameters of the last solve that succeeded, if any has, and those for the next.
     reached: Option<Vec<f64>>,
     wanted: Vec<f64>,
@@ -111,6 +112,7 @@ impl Solver {
             accepted: assembler.rest(),
             guess: None,
             trail: Trail::default(),
+            extrapolates: true,
             reached: None,
             progress: Progress::default(),
             cutback: Cutback::default(),
@@ -166,6 +168,18 @@ impl Solver {
     pub fn set_search(&mut self, search: Search) -> Result<()> {
         route::check_same(self.assembler.plan().comm(), "the search", search as u64)?;
         self.search = search;
+        Ok(())
+    }
+
+    /// Sets whether steps with an iterative solver may start from a state that is extrapolated from
+    /// earlier ones, as they do by default. Collective.
+    pub fn set_extrapolation(&mut self, is_on: bool) -> Result<()> {
+        route::check_same(
+            self.assembler.plan().comm(),
+            "the extrapolation",
+            u64::from(is_on),
+        )?;
+        self.extrapolates = is_on;
         Ok(())
     }
 

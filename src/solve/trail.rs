@@ -80,7 +80,9 @@ impl Solver {
     /// A state that is much nearer to equilibrium at the current parameters than the last one, if the
     /// trail leads to one. Collective.
     pub(super) fn extrapolate(&mut self, log: &mut Log) -> Result<Option<Snapshot>> {
-        let Some(mut guess) = self.trail.extrapolate(self.assembler.parameters()) else {
+        let guess =
+            (self.extrapolates).then(|| self.trail.extrapolate(self.assembler.parameters()));
+        let Some(mut guess) = guess.flatten() else {
             return Ok(None);
         };
         self.assembler.snap_to_prescribed(&mut guess)?;

@@ -61,6 +61,14 @@ fn assemble_with<S: Simd>(simd: S, assembler: &mut Assembler, x: &[f64]) -> Vec<
     [residual, values].concat()
 }
 
+fn assert_lanes_agree<const D: usize>(model: &Model<D>) {
+    let mut assembler = Assembler::new(model, PlanKind::Exchange).unwrap();
+    let x = Vec::from_iter((0..assembler.plan.owned_len()).map(|i| 0.01 * (i as f64).sin()));
+    let one = assemble_with(pulp::Scalar, &mut assembler, &x);
+    let eight = assemble_with(pulp::Scalar512b, &mut assembler, &x);
+    approx::assert_abs_diff_eq!(one.as_slice(), eight.as_slice(), epsilon = 1e-14);
+}
+
 #[test]
 fn eight_lanes_agree_with_one() {
     for cell_type in [
@@ -95,12 +103,38 @@ fn eight_lanes_agree_with_one() {
                 .exp()
             })
             .unwrap();
-        let mut assembler = Assembler::new(&model, PlanKind::Exchange).unwrap();
-        let x: Vec<_> = (0..assembler.plan.owned_len())
-            .map(|i| 0.03 * (i as f64).sin())
-            .collect();
-        let one = assemble_with(pulp::Scalar, &mut assembler, &x);
-        let eight = assemble_with(pulp::Scalar512b, &mut assembler, &x);
-        approx::assert_abs_diff_eq!(one.as_slice(), eight.as_slice(), epsilon = 1e-14);
+        assert_lanes_agree(&model);
+    }
+}
+
+/// Laws of gradients alone have kernels of their own, whose grouping of cells depends on the lanes.
+#[test]
+fn eight_lanes_agree_with_one_on_gradients_alone() {
+    fn check<const D: usize>(cell_type: CellType, is_scalar: bool) {
+        let bent = |[x, y, z]: [f64; 3]| [x + 0.1 * x * y, y - 0.1 * x * x, z * (1.0 + 0.1 * y)];
+        let grid =
+            || Ok(MeshData::grid(cell_type, &[7, 3, 1][..D], &[1.0; D])?.map_coordinates(bent));
+        let mesh = Mesh::distribute(&Comm::serial(), grid, Partition::curve()).unwrap();
+        let mut model = Model::<D>::new(&mesh).unwrap();
+        if is_scalar {
+            let u = model.scalar_field("u");
+            model.energy(Region::ALL, |p| p.grad(u).norm_squared().exp())
+        } else {
+            let u = model.vector_field("u");
+            model.energy(Region::ALL, |p| {
+                (p.grad(u).determinant() + p.grad(u).trace()).exp()
+            })
+        }
+        .unwrap();
+        assert_lanes_agree(&model);
+    }
+    for is_scalar in [true, false] {
+        use CellType::{Hex8, Hex20, Quad4, Tet4, Tet10, Tri3, Tri6};
+        for cell_type in [Tet4, Tet10, Hex8, Hex20] {
+            check::<3>(cell_type, is_scalar);
+        }
+        for cell_type in [Tri3, Tri6, Quad4] {
+            check::<2>(cell_type, is_scalar);
+        }
     }
 }

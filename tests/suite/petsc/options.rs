@@ -132,3 +132,17 @@ fn an_option_that_petsc_refuses_is_one_typed_error() {
         recover(&net, &mut Ksp::new(net.stiffness()).unwrap());
     });
 }
+
+#[test]
+fn options_for_all_levels_reach_the_finest() {
+    on_mpi(&[1], |comm| {
+        let large = Bars::net(comm, PlanKind::Exchange, 144);
+        let [by_default, by_name] = ["", "-pc_type=gamg"].map(|choice| {
+            let options = format!("{choice} -mg_levels_ksp_chebyshev_esteig=0,0.4,0,1.5");
+            with_options(&options, || {
+                recover(&large, &mut Ksp::new(large.stiffness()).unwrap()).iterations
+            })
+        });
+        assert_eq!(by_default, by_name);
+    });
+}

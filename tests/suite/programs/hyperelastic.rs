@@ -92,6 +92,17 @@ fn multigrid_saves_work_unless_options_say_otherwise() {
 }
 
 #[test]
+fn extrapolation_saves_an_iteration_a_step_unless_it_is_off() {
+    let [with, without] = ["", "--no-extrapolation"].map(|flag| {
+        let job = run(1, &format!("--json {flag} -- -pc_type gamg -ksp_rtol 1e-5"));
+        assert_matches(&job, &references()[0])["newton_iterations"]
+            .as_u64()
+            .unwrap()
+    });
+    assert!(with + 3 <= without, "{with} and {without}");
+}
+
+#[test]
 fn one_factorisation_can_serve_all_steps() {
     let job = run(
         1,

@@ -72,6 +72,22 @@ mod x86 {
             || TypeId::of::<S>() == TypeId::of::<pulp::x86::V4>()
     }
 
+    #[test]
+    fn eight_lanes_are_transposed() {
+        if std::is_x86_feature_detected!("avx") {
+            let value = |lane: usize, k: usize| (10 * lane + k) as f64;
+            let rows: [[f64; 3]; MOST_LANES] =
+                std::array::from_fn(|lane| std::array::from_fn(|k| value(lane, k)));
+            let mut columns = [[0.0; MOST_LANES]; 3];
+            // SAFETY: the processor has AVX.
+            unsafe { transpose(&rows.each_ref(), MOST_LANES, &mut columns) };
+            assert_eq!(
+                columns,
+                std::array::from_fn(|k| std::array::from_fn(|lane| value(lane, k)))
+            );
+        }
+    }
+
     /// # Safety
     /// The processor must have AVX.
     #[inline(always)]
