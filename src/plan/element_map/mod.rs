@@ -48,7 +48,7 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// The most elements that a batch holds.
-    pub const CAPACITY: usize = 32;
+    pub const CAPACITY: usize = 128;
 
     /// The position of the set in the list that the map was made from.
     pub fn set(&self) -> usize {

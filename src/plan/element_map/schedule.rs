@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use super::Batch;
 use super::positions::{Class, Group, SetPositions};
-use crate::plan::Sparsity;
 use crate::plan::numbering::ABSENT;
+use crate::plan::{Elements, Sparsity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
@@ -32,6 +32,7 @@ struct Chunk {
     class: Class,
     set: usize,
     elements: Vec<u32>,
+    batch_len: usize,
     /// The values of the rows that each batch is the first to touch, as CSR.
     fresh_starts: Vec<u32>,
     fresh_values: Vec<Range<usize>>,
@@ -62,9 +63,10 @@ impl Schedule {
         let mut chunks = Vec::new();
         for (set, groups) in groups.into_iter().enumerate() {
             // Long chunks keep rows in cache, and many keep threads busy.
+            let batch_len = batch_len(&sets[set].elements);
             let len = (sets[set].elements.len() / 96)
                 .clamp(128, 16384)
-                .next_multiple_of(Batch::CAPACITY);
+                .next_multiple_of(batch_len);
             for Group {
                 phase,
                 class,
@@ -74,7 +76,7 @@ impl Schedule {
                 chunks.extend(
                     elements
                         .chunks(len)
-                        .map(|elements| Chunk::new(phase, class, set, elements)),
+                        .map(|elements| Chunk::new(phase, class, set, elements, batch_len)),
                 );
             }
         }
@@ -165,13 +167,14 @@ impl Schedule {
 }
 
 impl Chunk {
-    fn new(phase: Phase, class: Class, set: usize, elements: &[u32]) -> Self {
+    fn new(phase: Phase, class: Class, set: usize, elements: &[u32], batch_len: usize) -> Self {
         Self {
             phase,
             class,
             set,
             elements: elements.to_vec(),
-            fresh_starts: vec![0; elements.len().div_ceil(Batch::CAPACITY) + 1],
+            batch_len,
+            fresh_starts: vec![0; elements.len().div_ceil(batch_len) + 1],
             fresh_values: Vec::new(),
             after: Vec::new(),
             done: AtomicBool::new(false),
@@ -187,7 +190,7 @@ impl Chunk {
         (last_user, stamp): (&mut [u32], u32),
     ) -> Footprint {
         let mut footprint = Footprint::new();
-        for (elements, batch) in self.elements.chunks(Batch::CAPACITY).zip(0..) {
+        for (elements, batch) in self.elements.chunks(self.batch_len).zip(0..) {
             for part in &set.elements.parts {
                 let (field, width) = (part.field.range(), part.field.components);
                 let last_user = &mut last_user[field.clone()];
@@ -258,7 +261,7 @@ impl Chunk {
         let mut sum = 0.0;
         for (elements, fresh) in self
             .elements
-            .chunks(Batch::CAPACITY)
+            .chunks(self.batch_len)
             .zip(self.fresh_starts.windows(2))
         {
             let fresh_values = &self.fresh_values[fresh[0] as usize..fresh[1] as usize];
@@ -272,6 +275,16 @@ impl Chunk {
             });
         }
         self.sum_bits.store(sum.to_bits(), Ordering::Relaxed);
+    }
+}
+
+/// Small elements are too little work for the cost of a short batch. The rows of large ones, which are
+/// zeroed as a batch begins, would not stay in cache through a long one.
+fn batch_len(elements: &Elements) -> usize {
+    match elements.unknowns_each() {
+        ..=4 => Batch::CAPACITY,
+        5..=12 => Batch::CAPACITY / 2,
+        _ => Batch::CAPACITY / 4,
     }
 }
 

@@ -15,6 +15,9 @@ use crate::plan::{Batch, ElementMap, Sparsity};
 /// Elements of more nodes go row by row through all lanes, which keeps their entries in cache.
 const FEW_NODES: usize = 4;
 
+/// How many small matrices come interleaved from the traced kernels.
+const USUAL_LANES: usize = 32;
+
 /// Takes the matrices of one [`Batch`].
 pub struct MatrixSink<'a> {
     target: *mut f64,
@@ -287,8 +290,8 @@ unsafe fn add_plain(nodes: usize, components: usize, sink: &MatrixSink<'_>, lane
             }
         }
         // A constant step frees the registers that would hold its multiples.
-        if components == 1 && lanes.count == Batch::CAPACITY {
-            rows.add_all(lanes, Batch::CAPACITY, &places);
+        if components == 1 && lanes.count == USUAL_LANES {
+            rows.add_all(lanes, USUAL_LANES, &places);
         } else {
             rows.add_all(lanes, lanes.count, &places);
         }
@@ -332,19 +335,19 @@ impl PlainRows {
         places: &[[MaybeUninit<Place>; FEW_NODES]],
     ) {
         for (lane, (places, &element)) in places.iter().zip(lanes.elements).enumerate() {
-            for (a, place) in places[..self.nodes].iter().enumerate() {
-                let (slot, mut offsets) = (element as usize * self.nodes + a, [0; FEW_NODES]);
-                // SAFETY: see above. The caller has written the places of all elements.
-                unsafe {
-                    (self.offsets.add(slot * self.nodes))
-                        .copy_to_nonoverlapping(offsets.as_mut_ptr(), self.nodes);
-                    self.add(
-                        lanes.at(lane, 0),
-                        step,
-                        a,
-                        place.assume_init(),
-                        offsets.as_ptr(),
-                    );
+            // All addresses are loaded before the first store, so that they need not wait for it.
+            let mut rows = [((self.target, 0), [0; FEW_NODES]); FEW_NODES];
+            // SAFETY: see above. The caller has written the places of all elements.
+            unsafe {
+                for (a, (place, offsets)) in rows[..self.nodes].iter_mut().enumerate() {
+                    *place = places[a].assume_init();
+                    (self
+                        .offsets
+                        .add((element as usize * self.nodes + a) * self.nodes))
+                    .copy_to_nonoverlapping(offsets.as_mut_ptr(), self.nodes);
+                }
+                for (a, (place, offsets)) in rows[..self.nodes].iter().enumerate() {
+                    self.add(lanes.at(lane, 0), step, a, *place, offsets.as_ptr());
                 }
             }
         }
