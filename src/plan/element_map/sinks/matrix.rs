@@ -275,7 +275,7 @@ unsafe fn add_plain(nodes: usize, components: usize, sink: &MatrixSink<'_>, lane
                         lanes.at(lane, 0),
                         lanes.count,
                         a,
-                        rows.place(slot),
+                        rows.short_row(slot),
                         rows.offsets.add(slot * nodes),
                     );
                 }
@@ -285,8 +285,13 @@ unsafe fn add_plain(nodes: usize, components: usize, sink: &MatrixSink<'_>, lane
         // Finding a row takes a chain of loads, which would hold up the few additions to it.
         let mut places = [[MaybeUninit::uninit(); FEW_NODES]; Batch::CAPACITY];
         for (places, &element) in places.iter_mut().zip(lanes.elements) {
+            prefetch(
+                rows.offsets
+                    .wrapping_add((element as usize + Batch::CAPACITY) * nodes * nodes),
+            );
             for (a, place) in places[..nodes].iter_mut().enumerate() {
-                place.write(rows.place(element as usize * nodes + a));
+                let row = *place.write(rows.short_row(element as usize * nodes + a));
+                prefetch(rows.target.wrapping_add(row.start() + 7));
             }
         }
         // A constant step frees the registers that would hold its multiples.
@@ -308,22 +313,26 @@ struct PlainRows {
     target: *mut f64,
 }
 
-/// The first value of a node's rows, and the step from one row to the next.
-type Place = (*mut f64, usize);
+/// Asks for the cache line at an address, which need not be valid.
+#[inline(always)]
+fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has SSE, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    _ = address;
+}
 
 /// Plain elements have short rows and owned columns only. For the rest, see the parent module.
 impl PlainRows {
     #[inline(always)]
-    unsafe fn place(&self, slot: usize) -> Place {
+    unsafe fn short_row(&self, slot: usize) -> ShortRow {
         // SAFETY: see above.
         unsafe {
-            let row = *self
+            *self
                 .short_rows
-                .add(*self.connectivity.add(slot) as usize * self.components);
-            (
-                self.target.add(row.start()),
-                if self.components > 1 { row.stride() } else { 0 },
-            )
+                .add(*self.connectivity.add(slot) as usize * self.components)
         }
     }
 
@@ -332,22 +341,22 @@ impl PlainRows {
         &self,
         lanes: Lanes<'_>,
         step: usize,
-        places: &[[MaybeUninit<Place>; FEW_NODES]],
+        places: &[[MaybeUninit<ShortRow>; FEW_NODES]],
     ) {
         for (lane, (places, &element)) in places.iter().zip(lanes.elements).enumerate() {
             // All addresses are loaded before the first store, so that they need not wait for it.
-            let mut rows = [((self.target, 0), [0; FEW_NODES]); FEW_NODES];
             // SAFETY: see above. The caller has written the places of all elements.
             unsafe {
-                for (a, (place, offsets)) in rows[..self.nodes].iter_mut().enumerate() {
-                    *place = places[a].assume_init();
+                let mut rows = [(places[0].assume_init(), [0; FEW_NODES]); FEW_NODES];
+                for (a, (row, offsets)) in rows[..self.nodes].iter_mut().enumerate() {
+                    *row = places[a].assume_init();
                     (self
                         .offsets
                         .add((element as usize * self.nodes + a) * self.nodes))
                     .copy_to_nonoverlapping(offsets.as_mut_ptr(), self.nodes);
                 }
-                for (a, (place, offsets)) in rows[..self.nodes].iter().enumerate() {
-                    self.add(lanes.at(lane, 0), step, a, *place, offsets.as_ptr());
+                for (a, (row, offsets)) in rows[..self.nodes].iter().enumerate() {
+                    self.add(lanes.at(lane, 0), step, a, *row, offsets.as_ptr());
                 }
             }
         }
@@ -360,7 +369,7 @@ impl PlainRows {
         matrix: *const f64,
         step: usize,
         a: usize,
-        (row, stride): Place,
+        row: ShortRow,
         offsets: *const u16,
     ) {
         let Self {
@@ -369,10 +378,13 @@ impl PlainRows {
         for b in 0..nodes {
             // SAFETY: see above.
             unsafe {
-                let block = row.add(usize::from(*offsets.add(b)));
+                let block = self
+                    .target
+                    .add(row.start())
+                    .add(usize::from(*offsets.add(b)));
                 for i in 0..components {
                     let terms = matrix.add(((a * components + i) * nodes + b) * components * step);
-                    add_run(block.add(i * stride), terms, step, components);
+                    add_run(block.add(i * row.stride()), terms, step, components);
                 }
             }
         }
