@@ -122,7 +122,7 @@ impl Solver {
             guide,
             ..
         } = self;
-        let start = start.unwrap_or(accepted);
+        let (is_guess, start) = (start.is_some(), start.unwrap_or(accepted));
         let mut x = start.free.clone();
         // History leaves points on a kink, such as a yield surface. From there, no part of Newton's step
         // need lower the residual, so it has to be taken without a line search.
@@ -142,7 +142,13 @@ impl Solver {
         }
         let size = *length + before.largest_unknown;
         let noise = rounding(snes, size)?;
-        let coarse = criteria.noise(noise).reduction(FIRST_REDUCTION);
+        // The reactions of a good guess are a measure already, and it may need no iteration at all.
+        let force = if is_guess {
+            before.weakest_reactions()
+        } else {
+            0.0
+        };
+        let coarse = (criteria.noise(noise).reference_norm(force)).reduction(FIRST_REDUCTION);
 
         let mut imbalance = None;
         if let Some(guide) = guide.as_mut().filter(|guide| guide.steers()) {

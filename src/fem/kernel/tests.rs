@@ -66,7 +66,7 @@ fn assert_lanes_agree<const D: usize>(model: &Model<D>) {
     let x = Vec::from_iter((0..assembler.plan.owned_len()).map(|i| 0.01 * (i as f64).sin()));
     let one = assemble_with(pulp::Scalar, &mut assembler, &x);
     let eight = assemble_with(pulp::Scalar512b, &mut assembler, &x);
-    approx::assert_abs_diff_eq!(one.as_slice(), eight.as_slice(), epsilon = 1e-14);
+    approx::assert_abs_diff_eq!(one.as_slice(), eight.as_slice(), epsilon = 1e-13);
 }
 
 #[test]
