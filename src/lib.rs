@@ -3,6 +3,7 @@
 //! - With elements of your own, you need [`comm`], [`plan`] and `petsc`.
 //! - With an energy, describe it in [`fem`], on a [`mesh`] and in the terms of [`expr`], and hand
 //!   it to `solve`.
+//! - For structured grids and FFTs, there is [`grid`].
 //!
 //! A parallel program starts with [`run`]. A function marked "Collective." must be called by every
 //! rank, in the same order everywhere.
@@ -17,6 +18,7 @@ pub mod comm;
 pub mod error;
 pub mod expr;
 pub mod fem;
+pub mod grid;
 mod huge_pages;
 pub mod mechanics;
 pub mod mesh;
@@ -29,6 +31,9 @@ pub mod solve;
 
 pub use error::{Error, Result};
 pub use runtime::{Runtime, World, init, run};
+
+/// This crate's version, such as `"1.2.3"`.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/collectives.md")]

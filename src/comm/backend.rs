@@ -185,6 +185,13 @@ pub(super) enum Collective {
         send: Buffer,
         receive: Pieces,
     },
+    /// The pieces are consecutive, and no rank's buffers have more than `most` elements.
+    AllToAllVarying {
+        send: Pieces,
+        receive: Pieces,
+        #[cfg_attr(not(feature = "mpi"), expect(dead_code))]
+        most: usize,
+    },
     /// Any piece from any rank to any other. The other varying forms are cases of it.
     Exchange {
         send: Pieces,

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::backend::{Backend, Buffer, Filter, Ticket};
-use super::{Comm, Element, SendMode};
+use super::backend::{Backend, Buffer, Collective, Filter, Reach, Ticket};
+use super::operator::Operator;
+use super::{Comm, Element, Op, SendMode};
 use crate::Result;
 
 /// The part of a buffer that goes to one rank, or comes from it.
@@ -55,6 +56,34 @@ impl Messages {
             self.keep(ticket)?;
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    pub unsafe fn receive_from<T: Element>(&mut self, data: &mut [T], rank: usize) -> Result<()> {
+        let range = 0..data.len();
+        // SAFETY: the caller's promise.
+        unsafe { self.receive(data, &[Segment { rank, range }]) }
+    }
+
+    /// Starts to find the least of all ranks' numbers, with no checking. Collective.
+    ///
+    /// # Safety
+    /// Both arrays stay valid and unused until the next [`wait`](Self::wait) or the drop.
+    pub unsafe fn all_reduce_min<const N: usize>(
+        &mut self,
+        own: &[u64; N],
+        least: &mut [u64; N],
+    ) -> Result<()> {
+        let call = Collective::Reduce {
+            send: Some(Buffer::source(own)),
+            receive: Buffer::target(least),
+            operator: Operator::builtin::<u64>(Op::Min)?,
+            reach: Reach::All,
+        };
+        // SAFETY: the caller's promise.
+        let ticket = unsafe { self.backend.start_collective(call, None) };
+        self.keep(ticket)
     }
 
     /// After an error, nothing is left in flight.

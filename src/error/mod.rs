@@ -6,6 +6,7 @@
 mod checkpoint;
 mod comm;
 mod expr;
+mod grid;
 mod mesh;
 mod model;
 mod petsc;
@@ -15,6 +16,7 @@ mod solve;
 pub use checkpoint::{CheckpointError, Refusal};
 pub use comm::CommError;
 pub use expr::ExprError;
+pub use grid::GridError;
 pub use mesh::MeshError;
 pub use model::ModelError;
 pub use petsc::PetscError;
@@ -39,6 +41,9 @@ pub enum Error {
     /// PETSc refused a call, or a solve did not converge.
     #[error(transparent)]
     Petsc(#[from] PetscError),
+    /// A pencil grid refused a call.
+    #[error(transparent)]
+    Grid(#[from] GridError),
     /// A mesh cannot be read, built or written.
     #[error(transparent)]
     Mesh(#[from] MeshError),

@@ -6,6 +6,7 @@ mod comm;
 mod contact;
 mod expr;
 mod fem;
+mod grid;
 mod launch;
 mod mechanics;
 mod mesh;

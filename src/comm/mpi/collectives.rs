@@ -229,7 +229,37 @@ pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Laun
                 );
             }
         }
-        Collective::Exchange { send, receive } => {
+        Collective::AllToAllVarying {
+            send,
+            receive,
+            most,
+        } if size > 1 && most * wire_type(send.buffer.kind).1 <= limit => {
+            let (kind, units_each) = wire_type(send.buffer.kind);
+            let [sent, received] =
+                [send, receive].map(|side| narrow(launch, &side.ranges, units_each));
+            // Some MPIs refuse buffers that are null or the same, even of no elements.
+            let [input, output] =
+                [(send, 1), (receive, 2)].map(|(side, unused)| match side.buffer.count {
+                    0 => std::ptr::without_provenance_mut(unused * size_of::<u128>()),
+                    _ => address(side.buffer),
+                });
+            either!(
+                launch,
+                handle,
+                MPI_Alltoallv,
+                MPI_Ialltoallv,
+                input,
+                sent[0].as_ptr(),
+                sent[1].as_ptr(),
+                kind,
+                output,
+                received[0].as_ptr(),
+                received[1].as_ptr(),
+                kind
+            );
+        }
+        Collective::AllToAllVarying { send, receive, .. }
+        | Collective::Exchange { send, receive } => {
             // SAFETY: the caller's promise.
             unsafe { exchange(handle, launch, send, receive) }?
         }

@@ -1,17 +1,18 @@
 //! All-to-all: by blocks, between two axes, and by boxes.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::cut::{Cut, Use, check_shape, equal_share, overlap, with_shares};
 use super::gives_both_buffers;
 use crate::Result;
-use crate::comm::backend::Collective;
+use crate::comm::backend::{Buffer, Collective, Pieces, Ranges};
 use crate::comm::call::sealed::Prepare;
 use crate::comm::call::{Preparation, Transfer};
 use crate::comm::region::Region;
 use crate::comm::signature::Signature;
 use crate::comm::staging::Spacing;
-use crate::comm::{Call, Comm, Source, Target, check_length};
+use crate::comm::{Call, Comm, Element, Source, Target, check_length};
 use crate::error::CommError;
 
 /// See [`Comm::all_to_all`].
@@ -71,6 +72,43 @@ impl Comm {
             receive,
             boxes,
         })
+    }
+
+    /// A varying all-to-all of slices that allocates nothing, for consecutive ranges that are used again
+    /// and again with one element type. All ranks give the same bound on all their lengths. Collective.
+    pub(crate) fn all_to_all_ranges<T: Element>(
+        &self,
+        (send, sent): (&[T], &Arc<Ranges>),
+        (receive, received): (&mut [T], &Arc<Ranges>),
+        most: usize,
+    ) -> Result<()> {
+        if self.is_checking() {
+            let call = self.all_to_all(send, receive).send_counts(sent.counts());
+            return call.receive_counts(received.counts()).run();
+        }
+        for (ranges, len) in [(sent, send.len()), (received, receive.len())] {
+            check_length("list of counts", self.size(), ranges.list.len())?;
+            check_length("buffer", ranges.end(), len)?;
+        }
+        let pieces = |buffer, ranges| Pieces {
+            buffer,
+            ranges: Arc::clone(ranges),
+        };
+        let (send, receive) = (
+            pieces(Buffer::source(send), sent),
+            pieces(Buffer::target(receive), received),
+        );
+        // SAFETY: both slices are borrowed for the whole call, and the pieces tile them.
+        unsafe {
+            self.backend.collective(
+                Collective::AllToAllVarying {
+                    send,
+                    receive,
+                    most,
+                },
+                None,
+            )
+        }
     }
 }
 

@@ -69,7 +69,8 @@ impl Call {
             | Collective::AllGatherVarying {
                 receive: pieces, ..
             } => total(pieces),
-            Collective::Exchange { send, receive } => total(send).max(total(receive)),
+            Collective::AllToAllVarying { send, receive, .. }
+            | Collective::Exchange { send, receive } => total(send).max(total(receive)),
         }
     }
 }
@@ -133,7 +134,11 @@ unsafe fn copy(calls: &[&Collective]) {
                     Collective::AllGatherVarying { send, .. },
                     Collective::AllGatherVarying { receive, .. },
                 ) => (*send, receive.piece(from)),
-                (Collective::Exchange { send, .. }, Collective::Exchange { receive, .. }) => {
+                (
+                    Collective::AllToAllVarying { send, .. },
+                    Collective::AllToAllVarying { receive, .. },
+                )
+                | (Collective::Exchange { send, .. }, Collective::Exchange { receive, .. }) => {
                     (send.piece(to), receive.piece(from))
                 }
                 _ => unreachable!("calls whose signatures match are of one kind"),
