@@ -4,16 +4,15 @@ Start it through scripts/compare, which makes DOLFINx's environment and builds a
 """
 
 import argparse
-import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import cache
-from itertools import product
 from pathlib import Path
 
-from harness import FINE, PEER_MPIRUN, PEERS, Figures, bracket, build, measure
+from harness import FINE, PEERS, Figures, bracket, build, measure, on
 from ratio_plot import Bar, draw
+from tables import beside, check_answers, error, in_turns, judged, ms, row, table
 
 BRACKET = "bracket"
 # The nodes, quadrature points and components of each workload's cells.
@@ -43,53 +42,6 @@ PEER_OPTIONS = [
     *("-snes_linesearch_type", "none", "-snes_lag_preconditioner", "1"),
 ]
 TUNED_OPTIONS = "-ref_snes_ksp_ew -ref_snes_lag_preconditioner -2 -ref_snes_lag_preconditioner_persists"
-
-Command = list[object]
-
-
-def on(ranks: int, *command: object) -> Command:
-    return [PEER_MPIRUN, "-n", ranks, *command]
-
-
-def in_turns(commands: Mapping[str, Command], rounds: int) -> dict[str, Figures]:
-    """Each command's figures, with its best times."""
-    turns = [{name: measure(*command) for name, command in commands.items()} for _ in range(rounds)]
-    return {
-        name: figures | {field: min(turn[name][field] for turn in turns) for field in figures if field.endswith("_s")}
-        for name, figures in turns[0].items()
-    }
-
-
-def error(found: Figures, expected: Figures, field: str) -> float:
-    """Relative, of a number or a vector."""
-    a, b = (value if isinstance(value, list) else [value] for value in (found[field], expected[field]))
-    return math.dist(a, b) / math.hypot(*b)
-
-
-def check_answers(runs: Mapping[str, Figures], expected: Figures, fields: Iterable[str], tolerance: float) -> None:
-    for (name, found), field in product(runs.items(), fields):
-        if not error(found, expected, field) <= tolerance:
-            sys.exit(f"{field} is {found[field]} for {name}, but should be {expected[field]}")
-
-
-def table(*header: str) -> None:
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-
-
-def row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def ms(seconds: float) -> str:
-    return f"{1e3 * seconds:.{0 if seconds >= 0.02 else 1}f}"
-
-
-def judged(ratio: float, goal: float) -> str:
-    return f"{ratio:.2f} x" if ratio >= goal else f"**{ratio:.2f} x, under {goal:g}**"
-
-
-def beside(own: float, other: float, goal: float) -> str:
-    return f"{ms(own)} / {ms(other)} ms, {judged(other / own, goal)}"
 
 
 class Comparison:

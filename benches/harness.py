@@ -15,6 +15,7 @@ PEERS = ROOT / "benches" / "peers"
 PEER_MPIRUN = Path(sys.executable).with_name("mpirun")
 FINE = 0.021
 
+Command = list[object]
 Figures = dict[str, Any]
 
 
@@ -37,6 +38,11 @@ def bracket(h: float, refinements: int = 0) -> dict[str, Path]:
             (FOLDER / "unfinished.msh").rename(path)
         gmsh.finalize()
     return paths
+
+
+def on(ranks: int, *command: object) -> Command:
+    """Under the peers' MPI."""
+    return [PEER_MPIRUN, "-n", ranks, *command]
 
 
 def run(*command: object) -> str:

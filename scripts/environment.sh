@@ -118,13 +118,24 @@ use_peers() {
     local conda action=create
     peers="$(realpath -m "${HALOFEM_PEERS:-target/peers}")"
     export PYTHONDONTWRITEBYTECODE=1
-    "$peers/bin/python" -c 'import dolfinx, gmsh, matplotlib, meshio' 2>/dev/null && return
+    "$peers/bin/python" -c 'import dolfinx, gmsh, matplotlib, meshio, mpi4py_fft' 2>/dev/null && return
     conda="$(command -v micromamba || command -v mamba || command -v conda)" ||
-        die "DOLFINx comes from conda-forge: install micromamba, mamba or conda"
-    say "installing DOLFINx and meshio in $peers"
+        die "the peers come from conda-forge: install micromamba, mamba or conda"
+    say "installing DOLFINx, meshio and mpi4py-fft in $peers"
     [[ ! -x $peers/bin/python ]] || action=install
     "$conda" "$action" --yes --prefix "$peers" --channel conda-forge \
-        python=3.12 fenics-dolfinx=0.11 mpich petsc4py python-gmsh matplotlib-base meshio >&2
+        python=3.12 fenics-dolfinx=0.11 mpich petsc4py python-gmsh matplotlib-base meshio mpi4py-fft >&2
+}
+
+# Gives halofem the peers' PETSc and MPI. A folder of its own spares the usual build.
+build_against_peers() {
+    unset PETSC_PKG_CONFIG PETSC_ARCH MPI_PKG_CONFIG
+    MPICH_CC="$(command -v cc)"
+    export MPICH_CC MPICC="$peers/bin/mpicc" PETSC_DIR="$peers"
+    export CPATH="$peers/include" LIBRARY_PATH="$peers/lib"
+    default CARGO_TARGET_DIR "$PWD/target/peers-build"
+    # A rank that naps while it waits would slow both sides, and there is a core for each.
+    unset MPIR_CVAR_CH4_PROGRESS_THROTTLE
 }
 
 # The OMPI_ names are Open MPI 4's, PRTE_ Open MPI 5's and MPIR_ MPICH's.

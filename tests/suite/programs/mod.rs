@@ -5,10 +5,12 @@ mod cook;
 mod delamination;
 mod exchange;
 mod hertz;
+mod homogenize;
 mod hyperelastic;
 mod ironing;
 mod own_elements;
 mod partition;
+mod pencil;
 mod plasticity;
 mod quickstart;
 
