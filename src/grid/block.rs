@@ -9,7 +9,7 @@ use std::ops::Range;
 use ndarray::ArrayRef3;
 
 use super::pencil::dense_strides;
-use super::{Axis, Pencil};
+use super::{Axis, Pencil, streaming};
 
 /// The side of the squares in which a copy changes the memory order.
 const TILE: usize = 16;
@@ -125,6 +125,8 @@ impl<T: Copy> Block<T> {
             }
             len *= std::mem::replace(count, 1);
         }
+        let streams =
+            has_runs && streaming::pays(self.len() * size_of::<T>(), len * size_of::<T>());
         for plane in 0..planes as isize {
             // SAFETY: the caller's promise, and all indices are within the extents.
             unsafe {
@@ -141,11 +143,17 @@ impl<T: Copy> Block<T> {
                     continue;
                 }
                 for row in 0..rows as isize {
-                    source
-                        .offset(row * from[1])
-                        .copy_to_nonoverlapping(target.offset(row * to[1]), len);
+                    let (source, target) =
+                        (source.offset(row * from[1]), target.offset(row * to[1]));
+                    match streams {
+                        true => streaming::copy(source.cast(), target.cast(), len * size_of::<T>()),
+                        false => source.copy_to_nonoverlapping(target, len),
+                    }
                 }
             }
+        }
+        if streams {
+            streaming::finish();
         }
     }
 }

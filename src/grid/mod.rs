@@ -30,6 +30,7 @@ mod halo;
 mod handle;
 mod pencil;
 mod scratch;
+mod streaming;
 mod transfer;
 mod transpose;
 mod tuning;

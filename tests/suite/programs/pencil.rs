@@ -1,6 +1,15 @@
 use super::{build, json_lines};
 use crate::launch::mpirun;
 
+/// The benchmark checks its values. Copies of this size write past the cache.
+#[test]
+fn a_large_cube_of_an_odd_size_comes_back() {
+    let [found] = json_lines(&mpirun(2, build("--bench", "pencil"), ["135"]))
+        .try_into()
+        .unwrap();
+    assert_eq!(found["process_grid"], serde_json::json!([2, 1]));
+}
+
 #[test]
 fn no_back_end_allocates_or_keeps_more_than_two_pencils() {
     let program = build("--bench", "pencil");
