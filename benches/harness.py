@@ -7,8 +7,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import gmsh
-
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "target" / "bench-meshes"
 PEERS = ROOT / "benches" / "peers"
@@ -23,6 +21,8 @@ def bracket(h: float, refinements: int = 0) -> dict[str, Path]:
     """The file in each encoding, which is meshed on first use."""
     paths = {encoding: FOLDER / f"bracket-{h}-{refinements}-{encoding}.msh" for encoding in ("ASCII", "binary")}
     if not all(path.exists() for path in paths.values()):
+        import gmsh  # A GPU machine runs the rest without it.
+
         FOLDER.mkdir(parents=True, exist_ok=True)
         gmsh.initialize(["gmsh", "-v", "0"])
         gmsh.parser.setNumber("h", [h])

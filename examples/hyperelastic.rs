@@ -2,6 +2,8 @@
 //!
 //!     mpirun -n 2 hyperelastic --mesh part.msh --fix clamp --move load=0,0,-0.5 --output part.vtu
 
+#[path = "common/device.rs"]
+mod device;
 #[path = "common/launch.rs"]
 mod launch;
 
@@ -49,6 +51,9 @@ struct Arguments {
     /// exchange or allreduce
     #[arg(long, default_value_t)]
     plan: PlanKind,
+    /// Where to assemble
+    #[arg(long, value_enum, default_value_t)]
+    device: device::Choice,
     /// Write the displacement, the Cauchy stress and each cell's rank to this .vtu file
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -97,6 +102,7 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
             motion.len()
         ))
     })?;
+    arguments.device.apply(&mut model)?;
     let u = model.vector_field("displacement");
     let load = model.parameter("load");
 

@@ -113,6 +113,23 @@ use_vtk() {
     export HALOFEM_VTK_PYTHON="$PWD/target/python-vtk/bin/python"
 }
 
+# Puts a stand-in for NVIDIA's driver on the library path. It compiles each kernel with the real NVRTC, and
+# runs it on the host.
+use_emulator() {
+    local folder real name sources=tests/emulator
+    has c++ || apt_install g++
+    python_environment target/python-nvrtc --no-deps 'nvidia-cuda-nvrtc-cu12==12.9.*'
+    real="$(find "$PWD/target/python-nvrtc" -name libnvrtc.so.12 -print -quit)"
+    folder="$PWD/target/emulator/$(cat "$sources"/* | cksum | cut -d ' ' -f 1)"
+    mkdir -p "$folder"
+    for name in driver:cuda nvrtc:nvrtc; do
+        [[ -e $folder/lib${name#*:}.so ]] || c++ -std=c++17 -O1 -Wall -Wextra -Werror -fPIC -shared -Wl,-z,nodelete \
+            -DREAL_NVRTC="\"$real\"" -DSHIM="\"$PWD/$sources/shim.h\"" -DCACHE="\"$folder\"" \
+            "$sources/${name%:*}.cpp" -o "$folder/lib${name#*:}.so" -pthread -ldl
+    done
+    export LD_LIBRARY_PATH="$folder:${real%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+}
+
 # Makes the conda environment of the benchmarks' peers in $peers, or adds what it lacks.
 use_peers() {
     local conda action=create

@@ -13,8 +13,11 @@
 //! | `mpi` | ranks that are MPI processes | ranks are [threads](comm::Threads) |
 //! | `petsc` | the modules `petsc` and `solve` | matrices come out as `sprs` CSR |
 //! | `metis` | graph partitioning | a space-filling curve partitions |
+//! | `cuda`, off by default | the module `cuda`, for NVIDIA GPUs | all runs on the CPU |
 
 pub mod comm;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 pub mod error;
 pub mod expr;
 pub mod fem;

@@ -7,7 +7,7 @@ use halofem::comm::Comm;
 use pulp::{Arch, Simd, WithSimd};
 use serde_json::{Value, json};
 
-use crate::measure::seconds;
+use crate::timing::seconds;
 
 /// Of an array that is far larger than any cache.
 const LEN: usize = 1 << 26;

@@ -1,23 +1,30 @@
 //! Times assembly, and prints one JSON line for each workload. See `docs/performance.md`.
 //!
-//!     cargo bench --bench assembly -- [--plan KIND] [--threads N] [WORKLOAD[:N|:FILE] ...]
+//!     cargo bench --bench assembly -- [--device cpu|cuda] [--plan KIND] [--threads N] [WORKLOAD[:N|:FILE] ...]
 
+#[cfg(feature = "petsc")]
 #[path = "../../tests/suite/allocator.rs"]
 mod allocator;
+#[path = "../../examples/common/device.rs"]
+mod device;
 mod machine;
-mod measure;
 mod models;
+#[cfg(feature = "petsc")]
+mod on_cpu;
+#[cfg(feature = "cuda")]
+mod on_gpu;
+mod timing;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use halofem::comm::Comm;
+use halofem::fem::{Field, Model};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::PlanKind;
 use halofem::{Error, Result, Runtime};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use measure::measure;
 use models::{displacement, j2, neo_hooke, poisson};
 
 /// Each workload's name, cell type and number of boxes along a side. The last two run only by name.
@@ -38,7 +45,10 @@ struct Arguments {
     /// exchange or allreduce
     #[arg(long, default_value_t)]
     plan: PlanKind,
-    /// Threads of each rank [default: RAYON_NUM_THREADS, or else 1, as the peers have]
+    /// Where to assemble
+    #[arg(long, value_enum, default_value_t)]
+    device: device::Choice,
+    /// Threads of each rank [default: RAYON_NUM_THREADS, or else 1 on the CPU, as the peers have]
     #[arg(long)]
     threads: Option<usize>,
     /// Measure the machine's memory bandwidth and rate of multiply-adds instead
@@ -55,7 +65,35 @@ struct Arguments {
     petsc_options: Vec<String>,
 }
 
-fn run(world: &Comm, workload: &str, plan: PlanKind) -> Result<()> {
+#[cfg_attr(
+    not(any(feature = "petsc", feature = "cuda")),
+    expect(unused_variables)
+)]
+fn measure<F: Field>(
+    mesh: &Mesh,
+    arguments: &Arguments,
+    model: impl Fn(&Mesh) -> Result<(Model<3>, F)>,
+    state: impl Fn([f64; 3]) -> F::Numbers,
+) -> Result<Value> {
+    let model = |mesh: &Mesh| {
+        let (mut model, u) = model(mesh)?;
+        arguments.device.apply(&mut model).map(|()| (model, u))
+    };
+    match arguments.device {
+        #[cfg(feature = "petsc")]
+        device::Choice::Cpu => on_cpu::measure(mesh, arguments.plan, model, state),
+        #[cfg(not(feature = "petsc"))]
+        device::Choice::Cpu => Err(Error::other(
+            "on the CPU this times a PETSc matrix: build with the feature petsc, or pass --device cuda",
+        )),
+        #[cfg(feature = "cuda")]
+        device::Choice::Cuda => on_gpu::measure(mesh, arguments.plan, model, state),
+        #[cfg(not(feature = "cuda"))]
+        device::Choice::Cuda => Err(device::not_built_in()),
+    }
+}
+
+fn run(world: &Comm, workload: &str, arguments: &Arguments) -> Result<()> {
     let (name, size) = workload.split_once(':').unwrap_or((workload, ""));
     let Some(&(_, cell_type, default_size)) = WORKLOADS.iter().find(|(known, ..)| *known == name)
     else {
@@ -90,11 +128,13 @@ fn run(world: &Comm, workload: &str, plan: PlanKind) -> Result<()> {
         )));
     }
     let figures = if name.starts_with("poisson") {
-        measure(&mesh, plan, poisson, |position| displacement(position)[0])?
+        measure(&mesh, arguments, poisson, |position| {
+            displacement(position)[0]
+        })?
     } else if name.starts_with("j2") {
-        measure(&mesh, plan, j2, displacement)?
+        measure(&mesh, arguments, j2, displacement)?
     } else {
-        measure(&mesh, plan, neo_hooke, displacement)?
+        measure(&mesh, arguments, neo_hooke, displacement)?
     };
     let mut line = json!({ "workload": name, "n": n });
     figures
@@ -119,17 +159,20 @@ fn main() -> ExitCode {
     let threads = arguments
         .threads
         .or_else(|| std::env::var("RAYON_NUM_THREADS").ok()?.parse().ok());
-    Runtime::new().threads(threads.unwrap_or(1)).run(|world| {
-        if arguments.machine {
-            let limits = machine::limits(world)?;
-            if world.rank() == 0 {
-                println!("{limits}");
+    let threads = threads.or((arguments.device == device::Choice::Cpu).then_some(1));
+    threads
+        .map_or_else(Runtime::new, |threads| Runtime::new().threads(threads))
+        .run(|world| {
+            if arguments.machine {
+                let limits = machine::limits(world)?;
+                if world.rank() == 0 {
+                    println!("{limits}");
+                }
+                return Ok(());
             }
-            return Ok(());
-        }
-        arguments
-            .workloads
-            .iter()
-            .try_for_each(|workload| run(world, workload, arguments.plan))
-    })
+            arguments
+                .workloads
+                .iter()
+                .try_for_each(|workload| run(world, workload, &arguments))
+        })
 }

@@ -15,6 +15,10 @@ const LAMBDA: f64 = 1.5;
 const YIELD_STRESS: f64 = 0.16;
 const HARDENING: f64 = 0.1;
 
+/// History comes from one earlier step, to this share of the displacement.
+#[cfg(any(feature = "petsc", feature = "cuda"))]
+pub const EARLIER_SHARE: f64 = 0.8;
+
 pub fn displacement([x, y, z]: [f64; 3]) -> [f64; 3] {
     [y * (PI * x).sin(), x * z, x * (PI * y).cos()].map(|component| 0.05 * component)
 }

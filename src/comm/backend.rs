@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::element::{Element, Kind};
+use super::memory::Memory;
 use super::operator::Operator;
 use super::signature::Signature;
 use super::{SendMode, Status};
@@ -16,6 +17,8 @@ pub(super) struct Buffer {
     pub address: *mut u8,
     pub count: usize,
     pub kind: &'static Kind,
+    /// For the copies around a call. Back ends do not read it.
+    pub memory: Memory,
 }
 
 // SAFETY: only an address. Whoever starts an operation promises exclusive use until it completes.
@@ -24,18 +27,34 @@ unsafe impl Send for Buffer {}
 impl Buffer {
     /// A buffer that is only read.
     pub fn source<T: Element>(data: &[T]) -> Self {
-        Self {
-            address: data.as_ptr().cast_mut().cast(),
-            count: data.len(),
-            kind: T::KIND,
-        }
+        Self::raw(data)
     }
 
     pub fn target<T: Element>(data: &mut [T]) -> Self {
+        Self::raw(std::ptr::from_mut(data))
+    }
+
+    pub fn raw<T: Element>(data: *const [T]) -> Self {
         Self {
-            address: data.as_mut_ptr().cast(),
+            address: data.cast_mut().cast(),
             count: data.len(),
             kind: T::KIND,
+            memory: Memory::Host,
+        }
+    }
+
+    /// The front of an allocation.
+    #[cfg(feature = "cuda")]
+    pub fn on_device(
+        allocation: &crate::cuda::Allocation,
+        kind: &'static Kind,
+        count: usize,
+    ) -> Self {
+        Self {
+            address: std::ptr::with_exposed_provenance_mut(allocation.address() as usize),
+            count,
+            kind,
+            memory: Memory::Device(allocation),
         }
     }
 
@@ -122,7 +141,7 @@ impl Ranges {
         self.list.last().map_or(0, |range| range.end)
     }
 
-    pub(super) fn counts(&self) -> Vec<usize> {
+    pub fn counts(&self) -> Vec<usize> {
         self.list.iter().map(ExactSizeIterator::len).collect()
     }
 }
@@ -245,6 +264,15 @@ pub(super) trait Backend: Any + Send + Sync {
     fn settings(&self) -> Settings;
     fn is_thread_safe(&self) -> bool;
     fn reduces_in_place(&self) -> bool;
+    /// Whether messages, and collectives that combine nothing, may have a device's addresses.
+    fn takes_device_memory(&self) -> bool {
+        false
+    }
+    /// This rank's number among those that share its machine. Collective.
+    #[cfg(feature = "cuda")]
+    fn place_on_machine(&self) -> Result<usize> {
+        Ok(self.rank())
+    }
 
     fn duplicate(&self, settings: Settings) -> Result<Arc<dyn Backend>>;
     fn split(&self, colour: u32, key: i32) -> Result<Arc<dyn Backend>>;

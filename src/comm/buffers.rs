@@ -8,7 +8,7 @@ use super::element::{Sealed as _, Wire};
 use super::region::Region;
 
 /// Elements to send: a slice, an array, a `Vec`, or an `ndarray` array or view with any strides,
-/// by value or by reference.
+/// by value or by reference. With the `cuda` feature, a `DeviceBuffer` is one too.
 pub trait Source: sealed::Source {
     /// The type of the elements.
     type Element: Element;
@@ -37,11 +37,7 @@ pub struct Plain<'a> {
 impl<'a> Plain<'a> {
     #[inline(always)]
     fn new<T: Element>(address: *const T, count: usize, slice_shape: &'a [usize]) -> Option<Self> {
-        let buffer = Buffer {
-            address: address.cast_mut().cast(),
-            count,
-            kind: T::KIND,
-        };
+        let buffer = Buffer::raw(std::ptr::slice_from_raw_parts(address, count));
         (T::KIND.wire != Wire::Bool && count > 0).then_some(Self {
             buffer,
             slice_shape,

@@ -1,6 +1,7 @@
 //! A call that has been described but not yet made.
 
 use super::backend::{Buffer, Collective, Filter, Ticket};
+use super::memory::Memory;
 use super::signature::Signature;
 use super::staging::Staging;
 use super::{Comm, Request, Scope, SendMode, Status};
@@ -137,7 +138,7 @@ impl<'a> Preparation<'a> {
         // SAFETY: the caller's promise, and the staged buffers live in `self`.
         unsafe { self.comm.backend.collective(call, self.signature) }?;
         if !self.staging.is_unused() {
-            self.staging.unpack(usize::MAX);
+            self.staging.unpack(usize::MAX)?;
             self.staging.release(self.comm);
         }
         Ok(Status::default())
@@ -171,7 +172,12 @@ impl<'a> Preparation<'a> {
                 }
                 Steps::Messages { send, receive } => {
                     if let Some((data, filter)) = receive {
-                        board(backend.start_guarded_receive(data, filter), true)?;
+                        // A guard would mix the host's memory with a device's.
+                        let ticket = match data.memory == Memory::Host {
+                            true => backend.start_guarded_receive(data, filter),
+                            false => backend.start_receive(data, filter),
+                        };
+                        board(ticket, true)?;
                     }
                     if let Some((data, to, tag, mode)) = send {
                         board(backend.start_send(data, to, tag, mode), false)?;

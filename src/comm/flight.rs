@@ -67,9 +67,12 @@ impl Flight {
             false
         });
         if self.tickets.is_empty() {
-            if let Ok(received) = &self.outcome {
-                self.staging
-                    .unpack(received.map_or(usize::MAX, |status| status.count));
+            if let Ok(received) = &self.outcome
+                && let Err(cause) = self
+                    .staging
+                    .unpack(received.map_or(usize::MAX, |status| status.count))
+            {
+                self.outcome = Err(cause);
             }
             self.staging.release(&self.comm);
         }

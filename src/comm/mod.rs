@@ -30,10 +30,13 @@ mod buffers;
 mod call;
 mod chunk;
 mod communicator;
+#[cfg(feature = "cuda")]
+mod device;
 mod element;
 mod event;
 mod flight;
 mod known;
+mod memory;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod neighbours;
@@ -72,6 +75,8 @@ pub use threads::{Threads, Traffic};
 #[cfg(feature = "mpi")]
 pub(crate) use self::{mpi::Session, watchdog::Watchdog};
 pub(crate) use backend::Ranges;
+#[cfg(feature = "cuda")]
+pub(crate) use device::{DeviceMessages, DeviceRun};
 pub(crate) use known::Registration;
 pub(crate) use neighbours::{Messages, Segment};
 pub(crate) use post::{Clerks, Lists, Splitters, group_by_rank, map_lists};

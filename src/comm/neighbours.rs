@@ -32,8 +32,8 @@ impl Messages {
 
     /// # Safety
     /// `data` stays valid and unchanged until the next [`wait`](Self::wait) or the drop.
-    pub unsafe fn send<T: Element>(&mut self, data: &[T], to: usize) -> Result<()> {
-        let data = Buffer::source(data);
+    pub unsafe fn send<T: Element>(&mut self, data: *const [T], to: usize) -> Result<()> {
+        let data = Buffer::raw(data);
         // SAFETY: the caller's promise.
         let ticket = unsafe { self.backend.start_send(data, to, 0, SendMode::Standard) };
         self.keep(ticket)
@@ -47,23 +47,27 @@ impl Messages {
         let (data, mut end) = (Buffer::target(data), 0);
         for Segment { rank, range } in from {
             assert!(std::mem::replace(&mut end, range.end) <= range.start);
-            let filter = Filter {
-                from: Some(*rank),
-                tag: Some(0),
-            };
             // SAFETY: the caller's promise, and the parts are disjoint.
-            let ticket = unsafe { self.backend.start_receive(data.part(range.clone()), filter) };
-            self.keep(ticket)?;
+            unsafe { self.post_receive(data.part(range.clone()), *rank) }?;
         }
         Ok(())
     }
 
     /// # Safety
     /// As for [`receive`](Self::receive).
-    pub unsafe fn receive_from<T: Element>(&mut self, data: &mut [T], rank: usize) -> Result<()> {
-        let range = 0..data.len();
+    pub unsafe fn receive_from<T: Element>(&mut self, data: *mut [T], rank: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.receive(data, &[Segment { rank, range }]) }
+        unsafe { self.post_receive(Buffer::raw(data), rank) }
+    }
+
+    unsafe fn post_receive(&mut self, data: Buffer, rank: usize) -> Result<()> {
+        let filter = Filter {
+            from: Some(rank),
+            tag: Some(0),
+        };
+        // SAFETY: the promise made to the caller.
+        let ticket = unsafe { self.backend.start_receive(data, filter) };
+        self.keep(ticket)
     }
 
     /// Starts to find the least of all ranks' numbers, with no checking. Collective.

@@ -6,6 +6,8 @@ use smallvec::SmallVec;
 
 use super::backend::Buffer;
 use super::element::Kind;
+use super::memory::Memory;
+use crate::Result;
 
 pub(super) type Shape = SmallVec<[usize; 4]>;
 
@@ -16,14 +18,18 @@ pub struct Region {
     pub(super) kind: &'static Kind,
     pub(super) shape: Shape,
     /// In elements.
-    strides: SmallVec<[isize; 4]>,
+    pub(super) strides: SmallVec<[isize; 4]>,
+    pub(super) memory: Memory,
 }
 
 // The derived one copies number by number, which shows in the time of a small collective.
 impl Clone for Region {
     #[inline]
     fn clone(&self) -> Self {
-        Self::new(self.address, self.kind, &self.shape, &self.strides)
+        Self {
+            memory: self.memory,
+            ..Self::new(self.address, self.kind, &self.shape, &self.strides)
+        }
     }
 }
 
@@ -40,6 +46,7 @@ impl Region {
             kind,
             shape: Shape::from_slice(shape),
             strides: SmallVec::from_slice(strides),
+            memory: Memory::Host,
         }
     }
 
@@ -48,11 +55,17 @@ impl Region {
         self.shape.iter().product()
     }
 
-    /// The same shape, without gaps and in logical order, at another address.
-    pub(super) fn dense_at(&self, address: *mut u8) -> Self {
+    /// The same shape, without gaps and in logical order, in a buffer.
+    pub(super) fn dense_in(
+        &self,
+        Buffer {
+            address, memory, ..
+        }: Buffer,
+    ) -> Self {
         let (mut dense, mut step) = (
             Self {
                 address,
+                memory,
                 ..self.clone()
             },
             1_usize,
@@ -76,6 +89,7 @@ impl Region {
             address: self.address,
             count,
             kind: self.kind,
+            memory: self.memory,
         })
     }
 
@@ -123,14 +137,17 @@ impl Region {
 
     /// No elements.
     pub(super) fn empty(&self) -> Self {
-        Self::new(self.address, self.kind, &[0], &[1])
+        Self {
+            memory: self.memory,
+            ..Self::new(self.address, self.kind, &[0], &[1])
+        }
     }
 
     /// Copies the first `count` elements to a region of the same shape.
     ///
     /// # Safety
     /// As for [`Self::copy_to`].
-    pub(super) unsafe fn copy_front_to(&self, target: &Self, mut count: usize) {
+    pub(super) unsafe fn copy_front_to(&self, target: &Self, mut count: usize) -> Result<()> {
         if count >= self.count() {
             // SAFETY: the caller's promise.
             return unsafe { self.copy_to(target) };
@@ -141,20 +158,26 @@ impl Region {
             let whole = count / each;
             let [from, to] = rest.clone().map(|region| region.slice(axis, 0..whole));
             // SAFETY: the caller's promise covers any part of the regions.
-            unsafe { from.copy_to(&to) };
+            unsafe { from.copy_to(&to) }?;
             rest = rest.map(|region| region.slice(axis, whole..whole + 1));
             count %= each;
         }
+        Ok(())
     }
 
     /// Copies to a region of the same shape.
     ///
     /// # Safety
     /// This region is readable, the target is writable, and the two share no element.
-    pub(super) unsafe fn copy_to(&self, target: &Self) {
+    pub(super) unsafe fn copy_to(&self, target: &Self) -> Result<()> {
         assert!(self.shape == target.shape && self.kind == target.kind);
         if self.count() == 0 {
-            return;
+            return Ok(());
+        }
+        #[cfg(feature = "cuda")]
+        if (self.memory, target.memory) != (Memory::Host, Memory::Host) {
+            // SAFETY: the caller's promise.
+            return unsafe { super::device::copy(self, target) };
         }
         // Axes that continue each other on both sides merge, the innermost into one run of bytes.
         let (mut run, mut loops) = (self.kind.bytes, SmallVec::<[Loop; 4]>::new());
@@ -181,6 +204,7 @@ impl Region {
         }
         // SAFETY: the caller's promise, and the loops visit exactly the regions' elements.
         unsafe { copy(&loops, run, self.address, target.address) };
+        Ok(())
     }
 }
 

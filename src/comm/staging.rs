@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::Comm;
 use super::backend::{Buffer, Pieces, Ranges};
 use super::element::Wire;
+use super::memory::Memory;
 use super::region::Region;
 use crate::Result;
 use crate::error::CommError;
@@ -54,6 +55,11 @@ pub(super) struct Staging {
     unpacking: Vec<[Region; 2]>,
     /// Runs on a staged output before it is unpacked.
     before_unpacking: Option<(unsafe fn(Buffer), Buffer)>,
+    /// Whether the host's processor reads the buffers, so that a device's cannot be passed on.
+    pub needs_host: bool,
+    #[cfg(feature = "cuda")]
+    #[expect(clippy::vec_box, reason = "buffers point at them")]
+    device_blocks: Vec<Box<crate::cuda::Allocation>>,
 }
 
 /// Whether pieces may lie anywhere in a buffer.
@@ -64,9 +70,51 @@ pub(super) enum Spacing {
 }
 
 impl Staging {
-    /// Room for this many elements like those of `like`.
+    /// Whether the back end may be given this memory.
+    #[inline]
+    fn can_pass(&self, comm: &Comm, memory: Memory) -> bool {
+        memory == Memory::Host || (!self.needs_host && comm.backend.takes_device_memory())
+    }
+
+    /// The region as it lies, if the back end can take it so.
+    #[inline]
+    fn as_it_lies(&self, comm: &Comm, region: &Region) -> Result<Option<Buffer>> {
+        let buffer = region
+            .contiguous()
+            .filter(|_| self.can_pass(comm, region.memory));
+        // SAFETY: the region is valid.
+        buffer
+            .map(|buffer| unsafe { buffer.memory.settle() }.map(|()| buffer))
+            .transpose()
+    }
+
+    /// The same for pieces.
+    fn as_they_lie(
+        &self,
+        comm: &Comm,
+        pieces: &[Region],
+        spacing: Spacing,
+    ) -> Result<Option<Pieces>> {
+        let memory = pieces[0].memory;
+        let pieces = in_place(pieces, spacing).filter(|_| self.can_pass(comm, memory));
+        // SAFETY: the regions are valid.
+        pieces
+            .map(|pieces| unsafe { memory.settle() }.map(|()| pieces))
+            .transpose()
+    }
+
+    /// Room for this many elements like those of `like`, and beside those if the back end can reach them.
     pub fn scratch(&mut self, comm: &Comm, like: &Region, count: usize) -> Result<Buffer> {
         let bytes = count.checked_mul(like.kind.bytes);
+        #[cfg(feature = "cuda")]
+        if let (Memory::Device(beside), true) = (like.memory, self.can_pass(comm, like.memory)) {
+            // SAFETY: the region is valid, and so its allocation is.
+            let device = unsafe { &(*beside).device };
+            let block =
+                crate::cuda::Allocation::new(device, bytes.ok_or(CommError::TooLarge { count })?)?;
+            let block = self.device_blocks.push_mut(Box::new(block));
+            return Ok(Buffer::on_device(block, like.kind, count));
+        }
         let mut block = bytes
             .and_then(|bytes| comm.shared.pool.take(bytes))
             .ok_or(CommError::TooLarge { count })?;
@@ -76,6 +124,7 @@ impl Staging {
             address,
             count,
             kind: like.kind,
+            memory: Memory::Host,
         })
     }
 
@@ -83,37 +132,37 @@ impl Staging {
     pub fn packed(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
         let buffer = self.scratch(comm, region, region.count())?;
         // SAFETY: the region is readable, and the block is ours and large enough.
-        unsafe { region.copy_to(&region.dense_at(buffer.address)) };
+        unsafe { region.copy_to(&region.dense_in(buffer)) }?;
         Ok(buffer)
     }
 
     #[inline]
     pub fn outgoing(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
-        region
-            .contiguous()
+        self.as_it_lies(comm, region)?
             .map_or_else(|| self.packed(comm, region), Ok)
     }
 
     #[inline]
     pub fn incoming(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
-        self.writable(region, |staging| {
+        self.writable(comm, region, |staging| {
             staging.scratch(comm, region, region.count())
         })
     }
 
     /// A buffer that the call reads and then overwrites.
     pub fn updated(&mut self, comm: &Comm, region: &Region) -> Result<Buffer> {
-        self.writable(region, |staging| staging.packed(comm, region))
+        self.writable(comm, region, |staging| staging.packed(comm, region))
     }
 
     #[inline]
     fn writable(
         &mut self,
+        comm: &Comm,
         region: &Region,
         stage: impl FnOnce(&mut Self) -> Result<Buffer>,
     ) -> Result<Buffer> {
-        if let Some(buffer) = region
-            .contiguous()
+        if let Some(buffer) = self
+            .as_it_lies(comm, region)?
             .filter(|buffer| buffer.kind.wire != Wire::Bool)
         {
             return Ok(buffer);
@@ -125,7 +174,7 @@ impl Staging {
 
     /// Copies a staged buffer to a region once the call has succeeded.
     pub fn unpack_later(&mut self, buffer: Buffer, region: &Region) {
-        self.copy_later(region.dense_at(buffer.address), region.clone());
+        self.copy_later(region.dense_in(buffer), region.clone());
     }
 
     #[inline]
@@ -143,13 +192,13 @@ impl Staging {
         pieces: &[Region],
         spacing: Spacing,
     ) -> Result<Pieces> {
-        if let Some(pieces) = in_place(pieces, spacing) {
+        if let Some(pieces) = self.as_they_lie(comm, pieces, spacing)? {
             return Ok(pieces);
         }
         let staged = self.consecutive(comm, pieces)?;
         for (rank, piece) in pieces.iter().enumerate() {
             // SAFETY: the piece is readable, and its part of the block is ours.
-            unsafe { piece.copy_to(&piece.dense_at(staged.piece(rank).address)) };
+            unsafe { piece.copy_to(&piece.dense_in(staged.piece(rank))) }?;
         }
         Ok(staged)
     }
@@ -161,8 +210,9 @@ impl Staging {
         pieces: &[Region],
         spacing: Spacing,
     ) -> Result<Pieces> {
-        if let Some(pieces) =
-            in_place(pieces, spacing).filter(|pieces| pieces.buffer.kind.wire != Wire::Bool)
+        if let Some(pieces) = self
+            .as_they_lie(comm, pieces, spacing)?
+            .filter(|pieces| pieces.buffer.kind.wire != Wire::Bool)
         {
             return Ok(pieces);
         }
@@ -190,13 +240,13 @@ impl Staging {
     }
 
     /// Unpacks after a call that succeeded, no more than `received` elements of each region.
-    pub fn unpack(&mut self, received: usize) {
+    pub fn unpack(&mut self, received: usize) -> Result<()> {
         // SAFETY: the regions are still valid, and staged buffers are ours.
         unsafe {
             if let Some((action, buffer)) = self.before_unpacking.take() {
                 action(buffer);
             }
-            for [from, to] in &self.unpacking {
+            for [from, to] in self.unpacking.drain(..) {
                 // A sender of another type could have left bytes that are no `bool`.
                 if let Some(staged) = from
                     .contiguous()
@@ -205,10 +255,10 @@ impl Staging {
                     let bytes = (0..staged.count).map(|index| staged.address.add(index));
                     bytes.filter(|&byte| *byte > 1).for_each(|byte| *byte = 1);
                 }
-                from.copy_front_to(to, received);
+                from.copy_front_to(&to, received)?;
             }
         }
-        self.unpacking.clear();
+        Ok(())
     }
 
     /// Call it once nothing is in flight any more.
@@ -248,6 +298,7 @@ fn in_place(pieces: &[Region], spacing: Spacing) -> Option<Pieces> {
             address,
             count: end,
             kind,
+            memory: pieces[0].memory,
         },
         ranges: Ranges::new(ranges),
     })

@@ -35,6 +35,9 @@ pub struct Stream {
     worker: Option<JoinHandle<()>>,
     /// The rank that the worker communicates for.
     comm: Option<Comm>,
+    /// The CUDA stream that takes its jobs' work.
+    #[cfg(feature = "cuda")]
+    device: Option<Arc<crate::cuda::Queue>>,
 }
 
 impl Comm {
@@ -53,6 +56,8 @@ impl Comm {
             queue: Queue::new(self.rank()),
             worker: None,
             comm: None,
+            #[cfg(feature = "cuda")]
+            device: None,
         })
     }
 }
@@ -73,7 +78,19 @@ impl Stream {
             queue,
             worker: Some(worker),
             comm,
+            #[cfg(feature = "cuda")]
+            device: None,
         })
+    }
+
+    /// Backs this stream with a new CUDA stream, which takes all that later jobs ask of this GPU.
+    ///
+    /// Such a job has ended, and the [`Event`] after it is ready, once a CUDA event shows that its work
+    /// on the device is done. The work of different streams may overlap.
+    #[cfg(feature = "cuda")]
+    pub fn on_device(mut self, device: &crate::cuda::Device) -> Result<Self> {
+        self.device = Some(device.queue().sibling()?);
+        Ok(self)
     }
 
     /// Queues a job. It owns its buffers, and can hand them back as its value.
@@ -83,6 +100,14 @@ impl Stream {
     ) -> Job<T> {
         let (sender, outcome) = mpsc::sync_channel(1);
         let rank = self.queue.rank;
+        #[cfg(feature = "cuda")]
+        let job = {
+            let device = self.device.clone();
+            move || match device {
+                Some(device) => device.run_job(|| Error::catch(rank, job)),
+                None => job(),
+            }
+        };
         let ended = self.push(Box::new(move || {
             let outcome = Error::catch(rank, job);
             let status = outcome.as_ref().map(drop).map_err(Error::clone);

@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod comm;
+mod cuda;
 mod expr;
 mod grid;
 mod mesh;
@@ -15,6 +16,7 @@ mod solve;
 
 pub use checkpoint::{CheckpointError, Refusal};
 pub use comm::CommError;
+pub use cuda::CudaError;
 pub use expr::ExprError;
 pub use grid::GridError;
 pub use mesh::MeshError;
@@ -59,6 +61,9 @@ pub enum Error {
     /// A checkpoint cannot be written or read, or is refused.
     #[error(transparent)]
     Checkpoint(#[from] CheckpointError),
+    /// A GPU cannot be had, or refused some work.
+    #[error(transparent)]
+    Cuda(#[from] CudaError),
     /// The caller's code panicked inside a callback.
     #[error("rank {rank} panicked: {message}")]
     Panicked {

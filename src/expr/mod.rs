@@ -30,6 +30,8 @@
 
 mod calculus;
 mod condition;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod function;
 mod graph;
 mod logic;
@@ -50,6 +52,8 @@ pub use spectral::{of_eigenvalues, of_principal_stretches};
 pub use tensor::{Tensor, Vector};
 
 pub(crate) use calculus::{directional, gradient, hessian};
+#[cfg(feature = "cuda")]
+pub(crate) use cuda::cuda_literal;
 pub(crate) use function::Function;
 pub(crate) use tape::{LANES, Register, Tape};
 

@@ -56,6 +56,8 @@ fn outline<const D: usize>(model: &Model<D>) -> String {
                 .map(|output| format!("output \"{}\"", output.name)),
         )
         .collect();
+    #[cfg(feature = "cuda")]
+    unordered.extend(model.device.iter().map(|_| "a GPU".into()));
     unordered.sort();
     let declared: Vec<_> = fields.chain(&names.parameters).chain(histories).collect();
     format!(

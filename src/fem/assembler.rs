@@ -51,6 +51,9 @@ pub struct Assembler {
     pub(super) unknowns: Vec<f64>,
     pub(super) direction: Vec<f64>,
     pub(super) forces: Vec<f64>,
+    /// The lock only keeps the assembler `Sync`, and is never taken.
+    #[cfg(feature = "cuda")]
+    pub(super) accelerator: Option<std::sync::Mutex<super::device::Accelerator>>,
 }
 
 impl Assembler {
@@ -83,7 +86,16 @@ impl Assembler {
             )
         });
         comm.agree(super::admission::check_outputs(&outputs, &context))?;
+        #[cfg(feature = "cuda")]
+        let mut terms = terms;
         Ok(Self {
+            #[cfg(feature = "cuda")]
+            accelerator: (model.device.as_ref())
+                .map(|device| {
+                    super::device::Accelerator::new(device, model.mesh(), &mut terms, &plan)
+                        .map(Into::into)
+                })
+                .transpose()?,
             accounts: Arc::new(comm.agree(Accounts::new(model, &context))?),
             skips_loads: false,
             context,

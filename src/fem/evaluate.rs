@@ -1,6 +1,8 @@
 //! Running the terms' kernels on an assembler's local vectors.
 
 use super::Assembler;
+#[cfg(feature = "cuda")]
+use super::device::{Home, Job};
 use super::history::Memory;
 use super::kernel::Pass;
 use super::sets::Sets;
@@ -28,23 +30,41 @@ pub(super) struct Tools<'a> {
 impl Assembler {
     /// Collective.
     pub(super) fn energy(&mut self, step: Step) -> Result<f64> {
-        let own = self.with_pass(step, 1, |pass, tools| {
-            (tools.map).sum(tools.workers, |worker, batch| {
-                tools.sets.energy(worker, pass, batch)
-            })
-        });
+        #[cfg(feature = "cuda")]
+        if self.accelerator.is_some() {
+            return self.energy_on_device(step, Home::Host);
+        }
+        let own = self.energy_on_host(step);
         let own = self.share_panic(own)?;
         let energy = self.plan.comm().all_reduce_value(own, Op::Sum)?;
         if !energy.is_finite() {
-            let cell = self.lowest_bad_cell(step);
-            super::agree_on_cell(self.plan.comm(), cell)?;
+            self.blame_cell(step)?;
         }
         Ok(energy)
     }
 
+    /// That of this rank's terms on the CPU.
+    pub(super) fn energy_on_host(&mut self, step: Step) -> Result<f64> {
+        self.with_pass(step, 1, |pass, tools| {
+            (tools.map).sum(tools.workers, |worker, batch| {
+                tools.sets.energy(worker, pass, batch)
+            })
+        })
+    }
+
+    /// Fails with a cell that is not finite, if any rank has one. Collective.
+    pub(super) fn blame_cell(&mut self, step: Step) -> Result<()> {
+        let cell = self.lowest_bad_cell(step);
+        super::agree_on_cell(self.plan.comm(), cell)
+    }
+
     /// Leaves this rank's own contributions in `forces`. Collective.
     pub(super) fn residual(&mut self, step: Step, owned: &mut [f64]) -> Result<()> {
-        self.assemble_vector(step, 1, owned)
+        #[cfg(feature = "cuda")]
+        if self.accelerator.is_some() {
+            return self.vector_from_device(step, Job::Residual, owned);
+        }
+        self.vector_on_host(step, 1, owned)
     }
 
     /// Replaces this rank's contributions in `forces` by the sums over all ranks. Collective.
@@ -54,11 +74,24 @@ impl Assembler {
 
     /// The Jacobian times `direction`. Collective.
     pub(super) fn product(&mut self, step: Step, owned: &mut [f64]) -> Result<()> {
-        self.assemble_vector(step, 2, owned)
+        #[cfg(feature = "cuda")]
+        if self.accelerator.is_some() {
+            return self.vector_from_device(step, Job::Product, owned);
+        }
+        self.vector_on_host(step, 2, owned)
     }
 
     /// Collective.
     pub(super) fn hessian(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        if self.accelerator.is_some() {
+            return self.hessian_from_device(step, values);
+        }
+        self.hessian_on_host(step, values)
+    }
+
+    /// That of the terms on the CPU. Collective.
+    pub(super) fn hessian_on_host(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
         let outcome = self.with_pass(step, 1, |pass, tools| {
             tools
                 .map
@@ -69,7 +102,8 @@ impl Assembler {
         self.share_panic(outcome)
     }
 
-    fn assemble_vector(
+    /// That of the terms on the CPU. Collective.
+    pub(super) fn vector_on_host(
         &mut self,
         step: Step,
         source_count: usize,

@@ -130,6 +130,8 @@ pub(super) struct Memory {
     augmented: Option<Vec<f64>>,
     /// At the end of the step that is being tried, once that has been asked for.
     trial: Vec<f64>,
+    /// Changes whenever what a step starts from does.
+    pub edition: u64,
 }
 
 impl Memory {
@@ -163,6 +165,7 @@ impl Memory {
             augmented: None,
             older: committed.clone(),
             trial: Vec::new(),
+            edition: 0,
             committed,
         })
     }
@@ -182,6 +185,7 @@ impl Memory {
     #[cfg(feature = "petsc")]
     pub fn restore(&mut self, [older, committed]: [Vec<f64>; 2]) {
         (self.older, self.committed, self.augmented) = (older, committed, None);
+        self.edition += 1;
     }
 }
 
@@ -203,6 +207,7 @@ impl Assembler {
         } = &mut self.history;
         std::mem::swap(older, augmented.take().as_mut().unwrap_or(committed));
         std::mem::swap(committed, trial);
+        self.history.edition += 1;
         self.contacts.commit(&self.unknowns);
         Ok(State::new(self, Step::Accepted))
     }
@@ -238,12 +243,13 @@ impl Assembler {
             let all = store.start..store.row(store.piece.len() as u32).start;
             augmented[all.clone()].copy_from_slice(&trial[all]);
         }
+        self.history.edition += 1;
         Ok(true)
     }
 
     /// Takes the multipliers back to their committed values, as a step that is given up must.
     pub fn reject(&mut self) {
-        self.history.augmented = None;
+        self.history.edition += u64::from(self.history.augmented.take().is_some());
     }
 
     /// Every history's stores, and every kernel's.

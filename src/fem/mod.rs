@@ -29,6 +29,8 @@ mod assembler;
 mod constraints;
 mod contact;
 mod derivatives;
+#[cfg(feature = "cuda")]
+mod device;
 #[cfg(feature = "petsc")]
 mod diagnosis;
 mod evaluate;
@@ -63,6 +65,8 @@ mod tables;
 mod term;
 
 pub use assembler::Assembler;
+#[cfg(feature = "cuda")]
+pub use device::DeviceState;
 pub use field::{Field, Fields, History, PerCell, ScalarField, VectorField};
 pub use jacobian_check::JacobianCheck;
 pub use model::{Expression, Model};

@@ -16,9 +16,14 @@ pub(super) struct Sets<'a> {
 }
 
 impl Sets<'_> {
+    fn skips(&self, term: usize) -> bool {
+        let term = &self.terms[term];
+        term.is_on_device || (self.skips_loads && term.is_load)
+    }
+
     pub fn energy(&self, worker: &mut Worker, pass: Pass<'_>, batch: Batch<'_>) -> f64 {
         let Member { term, stencils } = self.members[batch.set()];
-        if self.skips_loads && self.terms[term].is_load {
+        if self.skips(term) {
             return 0.0;
         }
         let Some((pairing, bucket)) = stencils else {
@@ -40,7 +45,7 @@ impl Sets<'_> {
         sink: &mut VectorSink<'_>,
     ) {
         let Member { term, stencils } = self.members[batch.set()];
-        if self.skips_loads && self.terms[term].is_load {
+        if self.skips(term) {
             return;
         } else if stencils.is_none() {
             return self.terms[term].vector(worker, pass, batch.elements(), sink);
@@ -62,7 +67,9 @@ impl Sets<'_> {
         sink: &mut MatrixSink<'_>,
     ) {
         let Member { term, stencils } = self.members[batch.set()];
-        if stencils.is_none() {
+        if self.terms[term].is_on_device {
+            return;
+        } else if stencils.is_none() {
             return self.terms[term].matrix(worker, pass, batch.elements(), sink);
         }
         self.at_points(

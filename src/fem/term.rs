@@ -19,6 +19,8 @@ pub(super) struct Term {
     pub fields: Vec<usize>,
     pub code: Code,
     pub is_load: bool,
+    /// Whether passes on the CPU leave it out.
+    pub is_on_device: bool,
 }
 
 #[derive(Debug)]
@@ -49,6 +51,7 @@ impl Term {
                 fields: formula.fields().iter().map(|(field, _)| *field).collect(),
                 code: Code::Traced(cells, programs.clone()),
                 is_load: law.is_load,
+                is_on_device: false,
             })
         };
         context
@@ -83,6 +86,7 @@ impl Term {
                 fields,
                 code,
                 is_load: false,
+                is_on_device: false,
             })
         };
         context.pieces(&law.place)?.into_iter().map(term).collect()

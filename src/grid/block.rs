@@ -17,9 +17,9 @@ const TILE: usize = 16;
 /// All lists are in X, Y, Z order.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Block<T> {
-    first: *mut T,
+    pub first: *mut T,
     pub extents: [usize; 3],
-    strides: [isize; 3],
+    pub strides: [isize; 3],
 }
 
 impl<T: Copy> Block<T> {

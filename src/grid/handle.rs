@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::carrier::{Carrier, HostCarrier};
 use super::decomposition::{Decomposition, Place, shift};
 use super::scratch::Scratch;
 use super::{Axis, GridConfig, Margins, Pencil};
@@ -29,7 +30,9 @@ pub(super) struct Shared {
     pub decomposition: Decomposition,
     pub place: Place,
     /// An operation takes one out, so that another can start while it is in flight.
-    idle: Mutex<Vec<Scratch>>,
+    pub idle: Mutex<Vec<Scratch<HostCarrier>>>,
+    #[cfg(feature = "cuda")]
+    pub idle_on_device: Mutex<Vec<Scratch<super::device::DeviceCarrier>>>,
 }
 
 impl Grid {
@@ -55,6 +58,8 @@ impl Grid {
             decomposition,
             place,
             idle: Mutex::default(),
+            #[cfg(feature = "cuda")]
+            idle_on_device: Mutex::default(),
         })))
     }
 
@@ -172,16 +177,17 @@ impl Grid {
 }
 
 impl Shared {
-    pub fn take_scratch(&self) -> Scratch {
-        (lock(&self.idle).pop()).unwrap_or_else(|| Scratch::new(&self.comm, &self.lines))
+    pub fn take_scratch(&self) -> Scratch<HostCarrier> {
+        (lock(&self.idle).pop())
+            .unwrap_or_else(|| Scratch::new(&self.comm, HostCarrier::new(&self.lines)))
     }
 
     /// Nothing may be in flight.
-    pub fn return_scratch(&self, scratch: Scratch) {
-        lock(&self.idle).push(scratch);
+    pub fn return_scratch<C: Carrier>(&self, scratch: Scratch<C>) {
+        lock(C::idle(self)).push(scratch);
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

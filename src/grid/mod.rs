@@ -22,11 +22,15 @@
 mod agreement;
 mod backend;
 mod block;
+mod carrier;
 mod config;
 mod decomposition;
+#[cfg(feature = "cuda")]
+mod device;
 mod element;
 mod fft;
 mod halo;
+mod halo_exchange;
 mod handle;
 mod pencil;
 mod scratch;
@@ -37,6 +41,8 @@ mod tuning;
 
 pub use backend::{BackendFamily, HaloBackend, TransposeBackend};
 pub use config::{Axis, GridConfig, RankOrder};
+#[cfg(feature = "cuda")]
+pub use device::{DeviceGrid, DeviceHaloUpdate};
 pub use element::{ElementType, GridElement};
 pub use fft::{Fft, Real, RealFft};
 pub use halo::HaloUpdate;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::agreement::Ballot;
 use super::{Axis, ElementType, GridElement};
 use crate::comm::{Comm, Messages, Ranges};
 use crate::huge_pages;
@@ -24,26 +25,24 @@ impl Room {
 }
 
 #[derive(Debug)]
-pub(super) struct Scratch {
-    /// Two for each coordinate of the process grid. They are dropped first, which waits for them.
-    pub messages: [[Messages; 2]; 2],
-    /// On the whole grid.
+pub(super) struct Scratch<C> {
+    pub carrier: C,
+    /// On the whole grid. It is dropped before the ballots, which waits for it.
     pub vote: Messages,
-    pub room: Room,
+    /// This rank's, and the least of all. They stay where they are when the scratch moves.
+    pub ballots: Vec<Ballot>,
     pub pieces: Vec<(Route, [Arc<Ranges>; 2])>,
 }
 
 /// What the pieces of an all-to-all depend on: the axes, the type, and whether it is in place.
 pub(super) type Route = ([Axis; 2], ElementType, bool);
 
-impl Scratch {
-    pub fn new(comm: &Comm, lines: &[Comm; 2]) -> Self {
+impl<C> Scratch<C> {
+    pub fn new(comm: &Comm, carrier: C) -> Self {
         Self {
-            messages: lines
-                .each_ref()
-                .map(|line| [(); 2].map(|()| Messages::new(line, 2 * line.size()))),
+            carrier,
             vote: Messages::new(comm, 1),
-            room: Room::default(),
+            ballots: vec![Ballot::default(); 2],
             pieces: Vec::new(),
         }
     }

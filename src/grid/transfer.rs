@@ -4,15 +4,13 @@
 //! order. If it is one run in that order, MPI gets its own memory, and otherwise a packed copy.
 
 use super::block::Block;
+use super::carrier::{Carrier, Channel};
 use super::decomposition::Decomposition;
 use super::handle::Shared;
 use super::scratch::Scratch;
 use super::{Axis, GridElement, TransposeBackend};
 use crate::Result;
-use crate::comm::{Comm, Messages, Ranges};
-
-/// Slices of this size stay in cache between their packing and their transfer.
-const SLICE_BYTES: usize = 256 << 10;
+use crate::comm::{Comm, Ranges};
 
 /// This rank's input or output.
 #[derive(Clone, Copy)]
@@ -25,6 +23,8 @@ pub(super) struct Side<T> {
 
 struct Transfer<'a, T> {
     decomposition: &'a Decomposition,
+    /// The coordinate of the process grid along which the line runs.
+    cut: usize,
     line: &'a Comm,
     input: Side<T>,
     output: Side<T>,
@@ -42,30 +42,31 @@ impl Shared {
     /// Collective.
     ///
     /// # Safety
-    /// The sides have the extents of this rank's pencils, whose axes are not X and Z. The input can be
-    /// read and the output written, and they are apart unless the transfer is in place.
+    /// The sides have the extents of this rank's pencils, whose axes are not X and Z. They are in the carrier's
+    /// memory, the input can be read and the output written, and they are apart unless the transfer is in place.
     pub unsafe fn transfer<T: GridElement>(
         &self,
-        input: Side<T>,
-        output: Side<T>,
+        mut scratch: Scratch<impl Carrier>,
+        [input, output]: [Side<T>; 2],
         is_in_place: bool,
     ) -> Result<()> {
-        let mut scratch = self.take_scratch();
+        let carrier = &mut scratch.carrier;
         let Some(cut) = self.cut_between(input.axis, output.axis) else {
             let mut source = input.interior;
             if is_in_place {
-                let room = scratch.room.for_elements(source.len());
+                let room = carrier.room(source.len())?;
                 source = Block::dense(room, source.extents, output.order);
                 // SAFETY: the caller's promise, and the room is ours.
-                unsafe { input.interior.copy_to(source) };
+                unsafe { carrier.copy(input.interior, source) }?;
             }
             // SAFETY: as above.
-            unsafe { source.copy_to(output.interior) };
+            unsafe { carrier.copy(source, output.interior) }?;
             self.return_scratch(scratch);
             return Ok(());
         };
         let transfer = Transfer {
             decomposition: &self.decomposition,
+            cut,
             line: &self.lines[cut],
             input,
             output,
@@ -75,10 +76,8 @@ impl Shared {
         unsafe {
             match self.config.transpose_backend {
                 TransposeBackend::MpiAllToAll => transfer.all_to_all(&mut scratch, is_in_place),
-                TransposeBackend::MpiPipelined => {
-                    transfer.pipelined(&mut scratch, cut, is_in_place)
-                }
-                _ => transfer.pairwise(&mut scratch, cut, is_in_place),
+                TransposeBackend::MpiPipelined => transfer.pipelined(carrier, is_in_place),
+                _ => transfer.pairwise(carrier, is_in_place),
             }
         }?;
         self.return_scratch(scratch);
@@ -125,28 +124,36 @@ impl<T: GridElement> Transfer<'_, T> {
         (1..size).map(move |step| ((rank + step) % size, (rank + size - step) % size))
     }
 
-    unsafe fn pack_all(&mut self, room: *mut T) {
+    fn channel(&self, turn: usize) -> Channel {
+        Channel {
+            cut: self.cut,
+            turn,
+        }
+    }
+
+    unsafe fn pack_all(&mut self, carrier: &mut impl Carrier, room: *mut T) -> Result<()> {
         let packed = Self {
             packed: Some(room),
             ..*self
         };
         for peer in 0..self.line.size() {
             // SAFETY: see above, and the room holds the input.
-            unsafe { self.outgoing(peer).copy_to(packed.outgoing(peer)) };
+            unsafe { carrier.copy(self.outgoing(peer), packed.outgoing(peer)) }?;
         }
         *self = packed;
+        Ok(())
     }
 
-    unsafe fn keep_own(&self) {
+    unsafe fn keep_own(&self, carrier: &mut impl Carrier) -> Result<()> {
         let rank = self.line.rank();
         // SAFETY: see above. In place, the input has been packed.
-        unsafe { self.outgoing(rank).copy_to(self.incoming(rank)) };
+        unsafe { carrier.copy(self.outgoing(rank), self.incoming(rank)) }
     }
 
     /// Uses as much `room` as the box needs.
     unsafe fn send(
         &self,
-        messages: &mut Messages,
+        (carrier, turn): (&mut impl Carrier, usize),
         block: Block<T>,
         room: *mut T,
         to: usize,
@@ -156,17 +163,20 @@ impl<T: GridElement> Transfer<'_, T> {
         }
         // SAFETY: see above. Neither the input nor the room changes until the wait.
         unsafe {
-            let run = block.run(self.output.order).unwrap_or_else(|| {
-                block.copy_to(self.dense(room, block));
-                std::ptr::slice_from_raw_parts_mut(room, block.len())
-            });
-            messages.send(&*run, to)
+            let run = match block.run(self.output.order) {
+                Some(run) => run,
+                None => {
+                    carrier.copy(block, self.dense(room, block))?;
+                    std::ptr::slice_from_raw_parts_mut(room, block.len())
+                }
+            };
+            carrier.send(self.channel(turn), run, to)
         }
     }
 
     unsafe fn receive(
         &self,
-        messages: &mut Messages,
+        (carrier, turn): (&mut impl Carrier, usize),
         block: Block<T>,
         room: *mut T,
         from: usize,
@@ -177,23 +187,24 @@ impl<T: GridElement> Transfer<'_, T> {
         let run = (block.run(self.output.order))
             .unwrap_or(std::ptr::slice_from_raw_parts_mut(room, block.len()));
         // SAFETY: see above. Nothing else uses that run until the wait.
-        unsafe { messages.receive_from(&mut *run, from) }
+        unsafe { carrier.receive(self.channel(turn), run, from) }
     }
 
     /// After the wait.
-    unsafe fn unpack(&self, block: Block<T>, room: *mut T) {
-        if self.room_for(block) > 0 {
+    unsafe fn unpack(
+        &self,
+        carrier: &mut impl Carrier,
+        block: Block<T>,
+        room: *mut T,
+    ) -> Result<()> {
+        match self.room_for(block) {
+            0 => Ok(()),
             // SAFETY: see above.
-            unsafe { self.dense(room, block).copy_to(block) };
+            _ => unsafe { carrier.copy(self.dense(room, block), block) },
         }
     }
 
-    unsafe fn pairwise(
-        mut self,
-        scratch: &mut Scratch,
-        cut: usize,
-        is_in_place: bool,
-    ) -> Result<()> {
+    unsafe fn pairwise(mut self, carrier: &mut impl Carrier, is_in_place: bool) -> Result<()> {
         let to_receive: usize = self
             .peers()
             .map(|(_, from)| self.room_for(self.incoming(from)))
@@ -205,36 +216,43 @@ impl<T: GridElement> Transfer<'_, T> {
                 .map(|(to, _)| self.room_for(self.outgoing(to)))
                 .sum(),
         };
-        let (room, [messages, _]) = (
-            scratch.room.for_elements::<T>(to_receive + to_send),
-            &mut scratch.messages[cut],
-        );
+        let room = carrier.room::<T>(to_receive + to_send)?;
         // SAFETY: see above. Each box has a part of the room to itself.
         unsafe {
             if is_in_place {
-                self.pack_all(room.add(to_receive));
+                self.pack_all(carrier, room.wrapping_add(to_receive))?;
             }
             let mut next = room;
             for (_, from) in self.peers() {
                 let block = self.incoming(from);
-                self.receive(messages, block, take(&mut next, self.room_for(block)), from)?;
+                self.receive(
+                    (carrier, 0),
+                    block,
+                    take(&mut next, self.room_for(block)),
+                    from,
+                )?;
             }
             for (to, _) in self.peers() {
                 let block = self.outgoing(to);
-                self.send(messages, block, take(&mut next, self.room_for(block)), to)?;
+                self.send(
+                    (carrier, 0),
+                    block,
+                    take(&mut next, self.room_for(block)),
+                    to,
+                )?;
             }
-            self.keep_own();
-            messages.wait()?;
+            self.keep_own(carrier)?;
+            carrier.wait(self.channel(0))?;
             next = room;
             for block in self.peers().map(|(_, from)| self.incoming(from)) {
-                self.unpack(block, take(&mut next, self.room_for(block)));
+                self.unpack(carrier, block, take(&mut next, self.room_for(block)))?;
             }
         }
         Ok(())
     }
 
     /// Sender and receiver cut a box alike, along the slowest axis on which it has several layers.
-    fn slices(&self, block: Block<T>) -> impl Iterator<Item = Block<T>> + use<T> {
+    fn slices(&self, block: Block<T>, bytes: usize) -> impl Iterator<Item = Block<T>> + use<T> {
         let mut axes = self.output.order.into_iter().map(|axis| axis as usize);
         let axis = axes.rfind(|&axis| block.extents[axis] > 1).unwrap_or(0);
         let count = if block.len() == 0 {
@@ -242,7 +260,7 @@ impl<T: GridElement> Transfer<'_, T> {
         } else {
             block.extents[axis]
         };
-        let step = (SLICE_BYTES / size_of::<T>() * count / block.len().max(1)).max(1);
+        let step = (bytes / size_of::<T>() * count / block.len().max(1)).max(1);
         (0..count)
             .step_by(step)
             .map(move |start| block.layers(axis, start..count.min(start + step)))
@@ -250,11 +268,11 @@ impl<T: GridElement> Transfer<'_, T> {
 
     /// The steps of a pipeline: a slice to send and one to receive, either of which may be missing, each
     /// with its peer.
-    fn steps(&self) -> impl Iterator<Item = [Option<(Block<T>, usize)>; 2]> {
-        self.peers().flat_map(|(to, from)| {
+    fn steps(&self, bytes: usize) -> impl Iterator<Item = [Option<(Block<T>, usize)>; 2]> {
+        self.peers().flat_map(move |(to, from)| {
             let (mut outgoing, mut incoming) = (
-                self.slices(self.outgoing(to)),
-                self.slices(self.incoming(from)),
+                self.slices(self.outgoing(to), bytes),
+                self.slices(self.incoming(from), bytes),
             );
             let step = move || {
                 [
@@ -266,15 +284,10 @@ impl<T: GridElement> Transfer<'_, T> {
         })
     }
 
-    unsafe fn pipelined(
-        mut self,
-        scratch: &mut Scratch,
-        cut: usize,
-        is_in_place: bool,
-    ) -> Result<()> {
+    unsafe fn pipelined<C: Carrier>(mut self, carrier: &mut C, is_in_place: bool) -> Result<()> {
         // Steps take two turns, each with a room to send from and one to receive in.
         let mut sizes = [[0; 2]; 2];
-        for (number, step) in self.steps().enumerate() {
+        for (number, step) in self.steps(C::SLICE_BYTES).enumerate() {
             for way in usize::from(is_in_place)..2 {
                 let size = step[way].map_or(0, |(slice, _)| self.room_for(slice));
                 sizes[number % 2][way] = size.max(sizes[number % 2][way]);
@@ -285,36 +298,42 @@ impl<T: GridElement> Transfer<'_, T> {
         } else {
             0
         };
-        let mut next =
-            (scratch.room).for_elements::<T>(sizes.as_flattened().iter().sum::<usize>() + held);
+        let mut next = carrier.room::<T>(sizes.as_flattened().iter().sum::<usize>() + held)?;
         let rooms = sizes.map(|sizes| sizes.map(|size| take(&mut next, size)));
-        let (messages, mut turn, mut arriving) = (&mut scratch.messages[cut], 0, None);
+        let (mut turn, mut arriving) = (0, None);
         // SAFETY: see above. A turn's rooms are used again only after its wait and its unpacking, and
         // slices of a packed input need none.
         unsafe {
             if is_in_place {
-                self.pack_all(next);
+                self.pack_all(carrier, next)?;
             }
-            self.keep_own();
-            for [outgoing, incoming] in self.steps() {
+            self.keep_own(carrier)?;
+            for [outgoing, incoming] in self.steps(C::SLICE_BYTES) {
                 if let Some((slice, from)) = incoming {
-                    self.receive(&mut messages[turn], slice, rooms[turn][1], from)?;
+                    self.receive((carrier, turn), slice, rooms[turn][1], from)?;
                 }
                 if let Some((slice, to)) = outgoing {
-                    self.send(&mut messages[turn], slice, rooms[turn][0], to)?;
+                    self.send((carrier, turn), slice, rooms[turn][0], to)?;
                 }
                 turn = 1 - turn;
-                messages[turn].wait()?;
-                std::mem::replace(&mut arriving, incoming)
-                    .inspect(|&(slice, _)| self.unpack(slice, rooms[turn][1]));
+                carrier.wait(self.channel(turn))?;
+                if let Some((slice, _)) = std::mem::replace(&mut arriving, incoming) {
+                    self.unpack(carrier, slice, rooms[turn][1])?;
+                }
             }
-            messages[1 - turn].wait()?;
-            arriving.inspect(|&(slice, _)| self.unpack(slice, rooms[1 - turn][1]));
+            carrier.wait(self.channel(1 - turn))?;
+            if let Some((slice, _)) = arriving {
+                self.unpack(carrier, slice, rooms[1 - turn][1])?;
+            }
         }
         Ok(())
     }
 
-    unsafe fn all_to_all(self, scratch: &mut Scratch, is_in_place: bool) -> Result<()> {
+    unsafe fn all_to_all(
+        self,
+        scratch: &mut Scratch<impl Carrier>,
+        is_in_place: bool,
+    ) -> Result<()> {
         let (rank, size) = (self.line.rank(), self.line.size());
         let (axes, pieces) = ([self.input.axis, self.output.axis], &mut scratch.pieces);
         let travels = |peer: &usize| is_in_place || *peer != rank;
@@ -337,30 +356,31 @@ impl<T: GridElement> Transfer<'_, T> {
                 ));
                 pieces.len() - 1
             });
-        let [sent, received] = &pieces[known].1;
-        let room = scratch.room.for_elements::<T>(sent.end() + received.end());
+        let (ranges @ [sent, received], carrier) = (&pieces[known].1, &mut scratch.carrier);
+        let outgoing = carrier.room::<T>(sent.end() + received.end())?;
+        let incoming = outgoing.wrapping_add(sent.end());
         let most = axes.map(|axis| self.decomposition.largest_len(axis));
         // SAFETY: see above. The ranges tile the two parts of the room.
         unsafe {
             for peer in (0..size).filter(travels) {
                 let block = self.outgoing(peer);
-                block.copy_to(self.dense(room.add(sent.of(peer).start), block));
+                carrier.copy(
+                    block,
+                    self.dense(outgoing.wrapping_add(sent.of(peer).start), block),
+                )?;
             }
-            let (outgoing, incoming) =
-                std::slice::from_raw_parts_mut(room, sent.end() + received.end())
-                    .split_at_mut(sent.end());
-            self.line.all_to_all_ranges(
-                (outgoing, sent),
-                (incoming, received),
-                most[0].max(most[1]),
-            )?;
+            let runs = [(outgoing, sent), (incoming, received)]
+                .map(|(first, ranges)| std::ptr::slice_from_raw_parts_mut(first, ranges.end()));
+            carrier.all_to_all((self.cut, self.line), runs, ranges, most[0].max(most[1]))?;
             for peer in (0..size).filter(travels) {
                 let block = self.incoming(peer);
-                self.dense(incoming.as_mut_ptr().add(received.of(peer).start), block)
-                    .copy_to(block);
+                carrier.copy(
+                    self.dense(incoming.wrapping_add(received.of(peer).start), block),
+                    block,
+                )?;
             }
             if !is_in_place {
-                self.keep_own();
+                self.keep_own(carrier)?;
             }
         }
         Ok(())

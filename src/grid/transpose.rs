@@ -4,6 +4,8 @@ use ndarray::{Array3, ArrayRef3};
 
 use super::agreement::agree;
 use super::block::Block;
+use super::carrier::Carrier;
+use super::scratch::Scratch;
 use super::transfer::Side;
 use super::{Axis, Grid, GridElement, Pencil};
 use crate::Result;
@@ -30,7 +32,10 @@ impl Grid {
             side(output.as_mut_ptr(), to),
         );
         // SAFETY: the arrays are borrowed, so they are apart, and they fit this grid's pencils.
-        unsafe { self.shared.transfer(input, output, false) }
+        unsafe {
+            self.shared
+                .transfer(self.shared.take_scratch(), [input, output], false)
+        }
     }
 
     /// The same into a new array. Collective.
@@ -53,26 +58,41 @@ impl Grid {
         to: &Pencil,
         buffer: &mut [T],
     ) -> Result<()> {
-        let larger = if from.size() < to.size() { to } else { from };
         self.admit::<T>(
             "transpose in place",
             [from, to],
-            larger.check_len(buffer.len()),
+            check_holds_both([from, to], buffer.len()),
         )?;
-        let first = buffer.as_mut_ptr();
-        let is_local = self.shared.cut_between(from.axis, to.axis).is_none();
-        if is_local && (from.order, from.margins) == (to.order, to.margins) {
-            return Ok(());
-        }
         // SAFETY: the buffer is borrowed, and holds either pencil of this grid.
         unsafe {
-            self.shared
-                .transfer(side(first, from), side(first, to), true)
+            self.transfer_in_place(self.shared.take_scratch(), [from, to], buffer.as_mut_ptr())
         }
     }
 
     /// Collective.
-    fn admit<T: GridElement>(
+    ///
+    /// # Safety
+    /// The pencils have been admitted, and the buffer is in the carrier's memory and holds either.
+    pub(super) unsafe fn transfer_in_place<T: GridElement>(
+        &self,
+        scratch: Scratch<impl Carrier>,
+        [from, to]: [&Pencil; 2],
+        first: *mut T,
+    ) -> Result<()> {
+        let is_local = self.shared.cut_between(from.axis, to.axis).is_none();
+        if is_local && (from.order, from.margins) == (to.order, to.margins) {
+            self.shared.return_scratch(scratch);
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.shared
+                .transfer(scratch, [side(first, from), side(first, to)], true)
+        }
+    }
+
+    /// Collective.
+    pub(super) fn admit<T: GridElement>(
         &self,
         name: &str,
         [from, to]: [&Pencil; 2],
@@ -97,7 +117,11 @@ impl Grid {
     }
 }
 
-fn side<T: Copy>(first: *mut T, pencil: &Pencil) -> Side<T> {
+pub(super) fn check_holds_both([from, to]: [&Pencil; 2], len: usize) -> Result<()> {
+    if from.size() < to.size() { to } else { from }.check_len(len)
+}
+
+pub(super) fn side<T: Copy>(first: *mut T, pencil: &Pencil) -> Side<T> {
     Side {
         axis: pencil.axis,
         order: pencil.order,

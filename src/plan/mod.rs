@@ -40,6 +40,8 @@
 mod allreduce;
 mod check;
 mod colouring;
+#[cfg(feature = "cuda")]
+mod device;
 mod element_loop;
 mod element_map;
 mod elements;
@@ -62,6 +64,8 @@ mod windows;
 
 pub use allreduce::{AllreducePlan, GivenRows};
 pub use colouring::Colouring;
+#[cfg(feature = "cuda")]
+pub use device::DevicePlan;
 pub use element_loop::{Element, ElementLoop};
 pub use element_map::{Batch, ElementMap, MatrixSink, VectorSink};
 pub use elements::Elements;

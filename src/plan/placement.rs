@@ -83,9 +83,7 @@ impl Targets {
     /// Calls `apply` with each source and its target.
     pub fn for_each(&self, mut apply: impl FnMut(usize, usize)) {
         for spans in [&self.first, &self.again] {
-            spans.for_each(|source, target, len| {
-                (0..len).for_each(|i| apply(source + i, target + i))
-            });
+            spans.for_each_pair(&mut apply);
         }
     }
 }

@@ -18,11 +18,11 @@ pub(super) enum Route {
 #[derive(Debug)]
 pub(super) struct Neighbours {
     /// The part of the ghosts that each rank owns.
-    owners: Vec<Segment>,
+    pub owners: Vec<Segment>,
     /// The part of the buffer for each rank that has ghosts of this one's, by ascending rank.
-    borrowers: Vec<Segment>,
+    pub borrowers: Vec<Segment>,
     /// From each of those parts to the owned values.
-    lent: Vec<Spans>,
+    pub lent: Vec<Spans>,
 }
 
 /// A collective on the ranks' owned values joined together, which runs at the end of a transfer.
@@ -68,7 +68,7 @@ impl Transit {
 }
 
 impl Neighbours {
-    fn buffer_len(&self) -> usize {
+    pub fn buffer_len(&self) -> usize {
         self.borrowers.last().map_or(0, |last| last.range.end)
     }
 }

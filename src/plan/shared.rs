@@ -170,12 +170,10 @@ impl Shared {
         let Vectors {
             placement, route, ..
         } = &self.vectors;
-        let checked = self.check_local(local).and(self.check_owned(owned));
+        if let fault @ Err(_) = self.check_local(local).and(self.check_owned(owned)) {
+            return self.spoil_forward(fault);
+        }
         let outcome = self.with_scratch(|Scratch { transit, ghosts }| {
-            if checked.is_err() {
-                let spoilt = vec![f64::NAN; self.owned_len()];
-                return route.forward(&self.comm, transit, &spoilt, ghosts, || {});
-            }
             route.forward(&self.comm, transit, owned, ghosts, || {
                 placement.owned.spread(owned, local);
                 placement.absent.zero(local);
@@ -183,7 +181,16 @@ impl Shared {
             placement.ghosts.spread(ghosts, local);
             Ok(())
         });
-        self.conclude(checked.and(outcome))
+        self.conclude(outcome)
+    }
+
+    /// Sends owned values of NaN, and returns `fault`.
+    pub(super) fn spoil_forward(&self, fault: Result<()>) -> Result<()> {
+        let spoilt = vec![f64::NAN; self.owned_len()];
+        let sent = self.with_scratch(|Scratch { transit, ghosts }| {
+            (self.vectors.route).forward(&self.comm, transit, &spoilt, ghosts, || {})
+        });
+        self.conclude(fault.and(sent))
     }
 
     pub(super) fn take_owned(&self, local: &[f64], owned: &mut [f64]) -> Result<()> {

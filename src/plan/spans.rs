@@ -90,9 +90,7 @@ impl Spans {
             return (spans, end);
         }
         let mut list = vec![0; end];
-        spans.for_each(|left, right, len| {
-            (0..len).for_each(|i| list[left + i] = (right + i) as u32)
-        });
+        spans.for_each_pair(|left, right| list[left] = right as u32);
         let ends = spans.ends;
         (
             Self {
@@ -131,6 +129,11 @@ impl Spans {
         for (left, &right) in self.list.iter().enumerate() {
             apply(left, right as usize, 1);
         }
+    }
+
+    /// Calls `apply` with each left position and its right one.
+    pub fn for_each_pair(&self, mut apply: impl FnMut(usize, usize)) {
+        self.for_each(|left, right, len| (0..len).for_each(|i| apply(left + i, right + i)));
     }
 
     pub fn copy_left(&self, left: &mut [f64], right: &[f64]) {

@@ -4,6 +4,8 @@ mod allocator;
 mod comm;
 #[cfg(feature = "petsc")]
 mod contact;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod expr;
 mod fem;
 mod grid;

@@ -21,6 +21,25 @@ unsafe impl Send for Handle {}
 unsafe impl Sync for Handle {}
 
 impl Handle {
+    /// Of those ranks of a communicator that share this machine. Collective.
+    ///
+    /// # Safety
+    /// The communicator is valid.
+    pub unsafe fn of_machine(raw: MPI_Comm) -> Result<Self> {
+        // SAFETY: the call makes a new communicator from a valid one.
+        unsafe {
+            Self::create(i32::MAX as usize, |new| {
+                ffi::MPI_Comm_split_type(
+                    raw,
+                    ffi::RSMPI_COMM_TYPE_SHARED,
+                    0,
+                    ffi::RSMPI_INFO_NULL,
+                    new,
+                )
+            })
+        }
+    }
+
     /// Takes the communicator that `make` writes.
     ///
     /// # Safety

@@ -152,6 +152,18 @@ impl Backend for MpiBackend {
         session::is_thread_safe()
     }
 
+    /// One rank's exchange with itself is a copy on the host.
+    fn takes_device_memory(&self) -> bool {
+        self.size() > 1 && session::is_gpu_aware()
+    }
+
+    #[cfg(feature = "cuda")]
+    fn place_on_machine(&self) -> Result<usize> {
+        check_callable()?;
+        // SAFETY: the handle is valid.
+        Ok(unsafe { Handle::of_machine(self.raw()) }?.rank)
+    }
+
     fn reduces_in_place(&self) -> bool {
         collectives::in_place_marker().is_some()
     }

@@ -111,13 +111,8 @@ impl Session {
 
     /// The ranks that share this machine. Collective.
     pub fn machine(&self) -> Result<Comm> {
-        // SAFETY: the call makes a new communicator from a valid one.
-        let handle = unsafe {
-            let (world, shared) = (ffi::RSMPI_COMM_WORLD, ffi::RSMPI_COMM_TYPE_SHARED);
-            Handle::create(i32::MAX as usize, |new| {
-                ffi::MPI_Comm_split_type(world, shared, 0, ffi::RSMPI_INFO_NULL, new)
-            })
-        };
+        // SAFETY: the world is valid while MPI runs.
+        let handle = unsafe { Handle::of_machine(ffi::RSMPI_COMM_WORLD) };
         MpiBackend::boxed(handle?, false).map(Comm::new)
     }
 
@@ -160,4 +155,26 @@ pub(super) fn family() -> Family {
         }
     });
     *FAMILY
+}
+
+/// Whether MPI takes a CUDA device's addresses.
+pub(super) fn is_gpu_aware() -> bool {
+    static IS_AWARE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        std::env::var("HALOFEM_GPU_AWARE_MPI")
+            .map_or_else(|_| claims_cuda_support(), |value| value != "0")
+    });
+    *IS_AWARE
+}
+
+/// The function is an extension of Open MPI and MPICH, so it is looked up and not linked.
+fn claims_cuda_support() -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: both libraries give the function this type, and MPI is running.
+    unsafe {
+        let query = libc::dlsym(libc::RTLD_DEFAULT, c"MPIX_Query_cuda_support".as_ptr());
+        let query: Option<unsafe extern "C" fn() -> std::ffi::c_int> = std::mem::transmute(query);
+        query.is_some_and(|query| query() == 1)
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
 }

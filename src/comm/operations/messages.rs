@@ -158,6 +158,7 @@ fn messages(
             from: Some(to),
             tag: Some(tag),
         })?;
+        staging.needs_host = mode == SendMode::Buffered;
         staging
             .outgoing(comm, &data)
             .map(|data| (data, to, tag, mode))

@@ -290,6 +290,7 @@ fn reduce(
     method: Method,
     reach: Reach,
 ) -> Result<Transfer> {
+    preparation.staging.needs_host = true;
     let (comm, input) = (preparation.comm, send.as_ref().unwrap_or(output));
     preparation.sign(|| {
         Signature::new(match reach {
@@ -368,6 +369,7 @@ fn reduce_scatter(
             "a reduce-scatter would part packed minima from their maxima",
         ));
     }
+    preparation.staging.needs_host = true;
     let (comm, axis) = (preparation.comm, cut.axis_of(send)?);
     let pieces = cut.pieces(comm, send, axis, Use::Read)?;
     check_length(

@@ -263,6 +263,8 @@ impl Assembler {
             local.resize(whole.local_len(), 0.0);
             super::refresh_copies(&self.whole, local)?;
         }
+        #[cfg(feature = "cuda")]
+        self.follow_plan_on_device()?;
         Ok(())
     }
 }

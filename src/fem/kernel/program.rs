@@ -6,17 +6,19 @@ use crate::expr::{Function, Tape};
 /// A tape, with its outputs' registers at hand.
 #[derive(Debug)]
 pub(in crate::fem) struct Program {
+    #[cfg(feature = "cuda")]
+    pub function: Function,
     pub(super) tape: Tape,
     pub(super) outputs: Vec<usize>,
-    pub(super) is_zero: Vec<bool>,
-    pub(super) input_count: usize,
+    pub is_zero: Vec<bool>,
+    pub input_count: usize,
     /// The inputs that are means over the cell, each of which may depend on those before it.
-    pub(super) means: Vec<usize>,
+    pub means: Vec<usize>,
     /// The tape of their integrands, if there are any.
     pub(super) integrands: Option<Tape>,
     /// How far apart the inputs from the first and the second source vector are.
-    pub(super) second_source: usize,
-    pub(super) is_symmetric: bool,
+    pub second_source: usize,
+    pub is_symmetric: bool,
 }
 
 impl Program {
@@ -31,6 +33,8 @@ impl Program {
         };
         let tape = compile(0..count)?;
         Ok(Self {
+            #[cfg(feature = "cuda")]
+            function: function.clone(),
             outputs: (0..count).map(|output| tape.output(output)).collect(),
             is_zero: (0..count)
                 .map(|output| tape.output_is_zero(output))

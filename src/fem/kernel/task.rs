@@ -72,7 +72,7 @@ pub(in crate::fem) struct Channel {
 
 impl Channel {
     #[inline(always)]
-    pub(super) fn nodes(&self, of_cell: usize) -> usize {
+    pub fn nodes(&self, of_cell: usize) -> usize {
         if self.is_global { 1 } else { of_cell }
     }
 }

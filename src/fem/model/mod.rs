@@ -37,6 +37,8 @@ pub struct Model<const D: usize> {
     pub(super) counted: Counted,
     pub(super) fixes: Vec<Fix>,
     pub(super) ties: Vec<Tie>,
+    #[cfg(feature = "cuda")]
+    pub(super) device: Option<crate::cuda::Device>,
 }
 
 impl Model<2> {
@@ -97,7 +99,17 @@ impl<const D: usize> Model<D> {
             counted: Counted::default(),
             fixes: Vec::new(),
             ties: Vec::new(),
+            #[cfg(feature = "cuda")]
+            device: None,
         })
+    }
+
+    /// Has assemblers and solvers of this model compute its energy, residual, Hessian and products on a
+    /// GPU. Plain Rust kernels and contact between surfaces stay on the CPU, and are added. All ranks
+    /// must have a device, or none.
+    #[cfg(feature = "cuda")]
+    pub fn set_device(&mut self, device: &crate::cuda::Device) {
+        self.device = Some(device.clone());
     }
 
     /// The mesh.

@@ -127,7 +127,10 @@ impl Sweep {
     pub unsafe fn advance<T: GridElement>(&self, from: Side<T>, to: Side<T>) -> Result<()> {
         match self.grid.shared.cut_between(from.axis, to.axis) {
             // SAFETY: the caller's promise, and such sides are apart.
-            Some(_) => unsafe { self.grid.shared.transfer(from, to, false) },
+            Some(_) => unsafe {
+                let shared = &self.grid.shared;
+                shared.transfer(shared.take_scratch(), [from, to], false)
+            },
             None => Ok(()),
         }
     }

@@ -4,6 +4,8 @@ mod offsets;
 mod positions;
 mod schedule;
 mod sinks;
+#[cfg(feature = "cuda")]
+mod tiles;
 
 pub use sinks::{MatrixSink, VectorSink};
 

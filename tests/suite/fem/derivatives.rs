@@ -1,7 +1,7 @@
 //! The residual, the Hessian and its product against differences of the energy.
 
 use halofem::comm::{Comm, Op};
-use halofem::fem::{Assembler, Model, Region};
+use halofem::fem::{Assembler, Model, Parameter, Region};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::{Plan, PlanKind};
 
@@ -10,7 +10,7 @@ use crate::launch::on_threads;
 use crate::plan::PLANS;
 
 /// Three fields that are coupled by value and by gradient, on curved cells, with rollers.
-fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> Assembler {
+pub fn coupled_model<const D: usize>(comm: &Comm, cell_type: CellType) -> (Model<D>, Parameter) {
     let bend = |[x, y, z]: [f64; 3]| {
         [
             x + 0.1 * y * y,
@@ -65,6 +65,11 @@ fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> 
     model
         .fix_with(heat, far_side, |p| 0.1 * p.position()[0])
         .unwrap();
+    (model, t)
+}
+
+fn coupled<const D: usize>(comm: &Comm, cell_type: CellType, plan: PlanKind) -> Assembler {
+    let (model, t) = coupled_model::<D>(comm, cell_type);
     let mut assembler = Assembler::new(&model, plan).unwrap();
     assembler.set_parameter(t, 0.7).unwrap();
     assembler

@@ -1,7 +1,7 @@
 //! Tests of `fem`. They need no PETSc.
 
 mod constraints;
-mod derivatives;
+pub mod derivatives;
 pub mod embedded;
 pub mod faults;
 mod history;

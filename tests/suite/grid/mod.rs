@@ -3,7 +3,7 @@
 mod faults;
 mod fft;
 mod queries;
-mod random;
+pub mod random;
 mod streams;
 mod tuning;
 mod worked;

@@ -70,8 +70,93 @@ pub fn cases(ranks: usize, longest: usize, count: usize) -> impl Iterator<Item =
     (0..count).map(move |_| cases.new_tree(&mut runner).unwrap().current())
 }
 
+/// Where the pencils are while they travel.
+pub trait Memory {
+    fn transpose<T: GridElement>(
+        &self,
+        grid: &Grid,
+        from: &Pencil,
+        input: &mut [T],
+        to: &Pencil,
+        output: &mut [T],
+    ) -> halofem::Result<()>;
+    fn transpose_in_place<T: GridElement>(
+        &self,
+        grid: &Grid,
+        from: &Pencil,
+        to: &Pencil,
+        buffer: &mut [T],
+    ) -> halofem::Result<()>;
+    fn update_halos<T: GridElement>(
+        &self,
+        grid: &Grid,
+        pencil: &Pencil,
+        buffer: &mut [T],
+        is_periodic: [bool; 3],
+        form: HaloForm,
+    ) -> halofem::Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub enum HaloForm {
+    AllAtOnce,
+    InTurn,
+    Started,
+}
+
+struct Host;
+
+impl Memory for Host {
+    fn transpose<T: GridElement>(
+        &self,
+        grid: &Grid,
+        from: &Pencil,
+        input: &mut [T],
+        to: &Pencil,
+        output: &mut [T],
+    ) -> halofem::Result<()> {
+        grid.transpose(from, &from.view(input)?, to, &mut to.view_mut(output)?)
+    }
+
+    fn transpose_in_place<T: GridElement>(
+        &self,
+        grid: &Grid,
+        from: &Pencil,
+        to: &Pencil,
+        buffer: &mut [T],
+    ) -> halofem::Result<()> {
+        grid.transpose_in_place(from, to, buffer)
+    }
+
+    fn update_halos<T: GridElement>(
+        &self,
+        grid: &Grid,
+        pencil: &Pencil,
+        buffer: &mut [T],
+        is_periodic: [bool; 3],
+        form: HaloForm,
+    ) -> halofem::Result<()> {
+        let (array, mut directions) = (
+            &mut pencil.view_mut(buffer)?,
+            Axis::ALL.into_iter().zip(is_periodic),
+        );
+        match form {
+            HaloForm::AllAtOnce => grid.update_halos(pencil, array, is_periodic),
+            HaloForm::InTurn => directions
+                .try_for_each(|(axis, wraps)| grid.update_halo(pencil, array, axis, wraps)),
+            HaloForm::Started => directions.try_for_each(|(axis, wraps)| {
+                grid.start_halo_update(pencil, array, axis, wraps)?.finish()
+            }),
+        }
+    }
+}
+
+fn flat<T>(array: &mut Array3<T>) -> &mut [T] {
+    array.as_slice_memory_order_mut().unwrap_or_default()
+}
+
 fn code([x, y, z]: [usize; 3]) -> f32 {
-    (1 + x + 128 * (y + 128 * z)) as f32
+    (1 + y + 81 * (z + 72 * x)) as f32
 }
 
 /// What a cell of the buffer is along one axis: its global coordinate, unless it is padding.
@@ -91,6 +176,7 @@ fn filled<T: GridElement>(pencil: &Pencil, convert: fn(f32) -> T) -> Array3<T> {
 }
 
 fn check_transposes<T: GridElement + PartialEq + Debug>(
+    memory: &impl Memory,
     grid: &Grid,
     case: &Case,
     convert: fn(f32) -> T,
@@ -104,14 +190,18 @@ fn check_transposes<T: GridElement + PartialEq + Debug>(
                 .with_margins(case.margins[turn % 3])
                 .unwrap()
         });
-        let (input, mut output) = (filled(&from, convert), to.zeros());
+        let (mut input, mut output) = (filled(&from, convert), to.zeros());
         if case.is_in_place[step % 2] {
             let mut buffer = vec![T::default(); from.size().max(to.size())];
             from.view_mut(&mut buffer).unwrap().assign(&input);
-            grid.transpose_in_place(&from, &to, &mut buffer).unwrap();
+            memory
+                .transpose_in_place(grid, &from, &to, &mut buffer)
+                .unwrap();
             output.assign(&to.view(&buffer).unwrap());
         } else {
-            grid.transpose(&from, &input, &to, &mut output).unwrap();
+            memory
+                .transpose(grid, &from, flat(&mut input), &to, flat(&mut output))
+                .unwrap();
             assert!(input == filled(&from, convert), "{case:?}");
         }
         assert!(
@@ -123,7 +213,7 @@ fn check_transposes<T: GridElement + PartialEq + Debug>(
 
 /// Returns whether the halos fit.
 fn check_halos<T: GridElement + PartialEq + Debug>(
-    comm: &Comm,
+    (comm, memory): (&Comm, &impl Memory),
     grid: &Grid,
     case: &Case,
     axis: usize,
@@ -147,15 +237,13 @@ fn check_halos<T: GridElement + PartialEq + Debug>(
             .min()
             .unwrap()
     };
-    let update = |array: &mut Array3<T>| match case.is_in_place {
-        [true, true] => grid.update_halos(&pencil, array, case.is_periodic),
-        [true, false] => (0..3).try_for_each(|at| {
-            grid.update_halo(&pencil, array, Axis::ALL[at], case.is_periodic[at])
-        }),
-        _ => (0..3).try_for_each(|at| {
-            grid.start_halo_update(&pencil, array, Axis::ALL[at], case.is_periodic[at])?
-                .finish()
-        }),
+    let form = match case.is_in_place {
+        [true, true] => HaloForm::AllAtOnce,
+        [true, false] => HaloForm::InTurn,
+        _ => HaloForm::Started,
+    };
+    let update = |array: &mut Array3<T>| {
+        memory.update_halos(grid, &pencil, flat(array), case.is_periodic, form)
     };
     if let Some(at) = (0..3).find(|&at| pencil.margins().halo[at] > shortest(at)) {
         let (direction, width, length) = (Axis::ALL[at], pencil.margins().halo[at], shortest(at));
@@ -192,12 +280,12 @@ fn check_halos<T: GridElement + PartialEq + Debug>(
     true
 }
 
-fn check(comm: &Comm, case: &Case, number: usize) -> bool {
+fn check(comm: &Comm, memory: &impl Memory, case: &Case, number: usize) -> bool {
     let grid = Grid::new(comm, case.config.clone()).unwrap();
     macro_rules! with {
         ($convert:expr) => {{
-            check_transposes(&grid, case, $convert);
-            check_halos(comm, &grid, case, number % 3, $convert)
+            check_transposes(memory, &grid, case, $convert);
+            check_halos((comm, memory), &grid, case, number % 3, $convert)
         }};
     }
     match number % 4 {
@@ -208,7 +296,7 @@ fn check(comm: &Comm, case: &Case, number: usize) -> bool {
     }
 }
 
-fn check_many(comm: &Comm, count: usize) {
+pub fn check_many(comm: &Comm, memory: &impl Memory, count: usize) {
     let unchecked = comm.with_checking(false).unwrap();
     let comms = [
         comm.clone(),
@@ -217,7 +305,7 @@ fn check_many(comm: &Comm, count: usize) {
     ];
     let cases = cases(comm.size(), 20, count).enumerate();
     let fitting = cases
-        .filter(|(number, case)| check(&comms[number / 4 % 3], case, *number))
+        .filter(|(number, case)| check(&comms[number / 4 % 3], memory, case, *number))
         .count();
     assert!(2 * fitting > count);
 }
@@ -225,29 +313,33 @@ fn check_many(comm: &Comm, count: usize) {
 #[test]
 fn every_value_reaches_its_coordinates() {
     on_both(quick_or_full(&[1, 2, 4], &[1, 2, 3, 4, 6, 12]), |comm| {
-        check_many(comm, quick_or_full(60, 240))
+        check_many(comm, &Host, quick_or_full(60, 240))
     });
 }
 
 #[test]
 fn every_value_reaches_its_coordinates_on_many_ranks() {
     on_threads(quick_or_full(&[3, 6, 12], &[5, 7, 8, 9, 10, 11]), |comm| {
-        check_many(comm, quick_or_full(16, 60))
+        check_many(comm, &Host, quick_or_full(16, 60))
     });
 }
 
-/// Boxes of several slices, whose numbers differ between the ranks and the directions.
+/// On three ranks, with boxes of several slices whose numbers differ between the ranks and the directions.
+pub fn check_large(comm: &Comm, memory: &impl Memory, count: usize, stretch: usize) {
+    let comm = comm.with_checking(false).unwrap();
+    for (number, mut case) in cases(3, 1, count).enumerate() {
+        (case.config.global_dims, case.config.distribution_dims) =
+            ([67 * stretch, 80, 71], Some([40 * stretch, 80, 62]));
+        case.config.transpose_backend = TRANSPOSE_BACKENDS[[1, 1, 0, 2][number % 4]];
+        case.is_in_place = [false, true];
+        check(&comm, memory, &case, 3);
+    }
+}
+
 #[test]
 fn large_pencils_travel_whole() {
     on_both(&[3], |comm| {
-        let comm = comm.with_checking(false).unwrap();
-        for (number, mut case) in cases(3, 1, quick_or_full(3, 9)).enumerate() {
-            (case.config.global_dims, case.config.distribution_dims) =
-                ([67, 80, 71], Some([40, 80, 62]));
-            case.config.transpose_backend = TRANSPOSE_BACKENDS[[1, 1, 0, 2][number % 4]];
-            case.is_in_place = [false, true];
-            check(&comm, &case, 3);
-        }
+        check_large(comm, &Host, quick_or_full(3, 9), 1)
     });
 }
 

@@ -22,9 +22,12 @@ use serde_json::Value;
 use crate::launch::{Outcome, mpirun};
 
 /// Builds an `--example` or a `--bench`, so that a stale one is never tested.
-fn build(kind: &str, name: &str) -> PathBuf {
+pub fn build(kind: &str, name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--message-format=json", kind, name]);
+    if cfg!(feature = "cuda") {
+        cargo.args(["--features", "cuda"]);
+    }
     // Build scripts that watch these would run again, and everything would be rebuilt.
     for (variable, _) in std::env::vars()
         .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
@@ -45,7 +48,7 @@ fn build(kind: &str, name: &str) -> PathBuf {
 }
 
 /// The JSON objects that make up the standard output of a successful job.
-fn json_lines(job: &Outcome) -> Vec<Value> {
+pub fn json_lines(job: &Outcome) -> Vec<Value> {
     assert!(job.success, "{job:?}");
     job.stdout
         .lines()
@@ -54,7 +57,7 @@ fn json_lines(job: &Outcome) -> Vec<Value> {
 }
 
 /// Compares numbers, or arrays of them as vectors.
-fn assert_close(found: &Value, expected: &Value, field: &str, tolerance: f64) {
+pub fn assert_close(found: &Value, expected: &Value, field: &str, tolerance: f64) {
     let numbers = |object: &Value| match &object[field] {
         Value::Array(items) => nalgebra::DVector::from_iterator(
             items.len(),
@@ -76,7 +79,7 @@ fn run_plotting(program: &Path, ranks: usize, folder: &Path, arguments: &str) ->
 }
 
 /// The job failed with one message, which has these words, and printed no result.
-fn assert_refused(job: &Outcome, words: &str) {
+pub fn assert_refused(job: &Outcome, words: &str) {
     assert!(!job.success && !job.stdout.contains('{'), "{job:?}");
     assert_eq!(job.stderr.matches("error: ").count(), 1, "{job:?}");
     assert!(job.stderr.contains(words), "{job:?}");

@@ -1,7 +1,6 @@
-//! The times, memory and answers of one model.
+//! The times, memory and answers of one model on the CPU, with PETSc.
 
 use std::hash::{DefaultHasher, Hasher};
-use std::time::Instant;
 
 use halofem::Result;
 use halofem::comm::{Comm, Op};
@@ -12,19 +11,8 @@ use halofem::plan::{Plan, PlanKind};
 use serde_json::{Value, json};
 
 use crate::allocator;
-
-/// History comes from one earlier step, to this share of the displacement.
-const EARLIER_SHARE: f64 = 0.8;
-
-/// The best time of the slowest rank.
-pub fn seconds(comm: &Comm, repeats: usize, mut action: impl FnMut() -> Result<()>) -> Result<f64> {
-    (0..repeats).try_fold(f64::INFINITY, |best, _| {
-        comm.barrier()?;
-        let start = Instant::now();
-        action()?;
-        Ok(best.min(comm.all_reduce_value(start.elapsed().as_secs_f64(), Op::Max)?))
-    })
-}
+use crate::models::EARLIER_SHARE;
+use crate::timing::seconds;
 
 /// A number that changes with any bit of these arrays, on any rank.
 fn fingerprint(comm: &Comm, arrays: [&[f64]; 2]) -> Result<u64> {
