@@ -85,6 +85,14 @@ class Checks:
         row(figures["n"], fine_ms(figures["copy_s"]), *shares)
 
 
+def use_packaged_nvrtc() -> None:
+    """Lets the programs find the NVRTC of NVIDIA's Python packages, which JAX installs."""
+    packages = importlib.util.find_spec("nvidia")
+    roots = (packages and packages.submodule_search_locations) or []
+    folders = [str(library.parent) for root in roots for library in Path(root).glob("*/lib/libnvrtc.so.*")]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))
+
+
 def main() -> None:
     checks = ["tests", "assembly", "transposes", "sanitizer", "tatva"]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -94,8 +102,16 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ.pop("HALOFEM_WORKLOADS", None)
     all_checks = Checks(arguments.folder, arguments.side)
+    use_packaged_nvrtc()
+    failed = []
     for name in arguments.only or checks:
-        getattr(all_checks, name)()
+        try:
+            getattr(all_checks, name)()
+        except SystemExit as failure:
+            print(failure, file=sys.stderr)
+            failed.append(name)
+    if failed:
+        sys.exit(f"these checks failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

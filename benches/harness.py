@@ -49,7 +49,7 @@ def run(*command: object) -> str:
     words = ["timeout", "1800", *map(str, command)]
     done = subprocess.run(words, capture_output=True, check=False, cwd=ROOT, text=True)
     if done.returncode != 0:
-        sys.exit(f"{done.stderr}this failed with status {done.returncode}: {shlex.join(words)}")
+        sys.exit(f"{done.stdout}{done.stderr}this failed with status {done.returncode}: {shlex.join(words)}")
     return done.stdout
 
 

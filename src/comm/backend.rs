@@ -264,8 +264,12 @@ pub(super) trait Backend: Any + Send + Sync {
     fn settings(&self) -> Settings;
     fn is_thread_safe(&self) -> bool;
     fn reduces_in_place(&self) -> bool;
-    /// Whether messages, and collectives that combine nothing, may have a device's addresses.
+    /// Whether messages, and blocking collectives that combine nothing, may have a device's addresses.
     fn takes_device_memory(&self) -> bool {
+        false
+    }
+    /// Whether a guarded receive needs a buffer on the host.
+    fn guards_on_host(&self) -> bool {
         false
     }
     /// This rank's number among those that share its machine. Collective.

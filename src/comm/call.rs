@@ -1,7 +1,7 @@
 //! A call that has been described but not yet made.
 
 use super::backend::{Buffer, Collective, Filter, Ticket};
-use super::memory::Memory;
+
 use super::signature::Signature;
 use super::staging::Staging;
 use super::{Comm, Request, Scope, SendMode, Status};
@@ -172,12 +172,7 @@ impl<'a> Preparation<'a> {
                 }
                 Steps::Messages { send, receive } => {
                     if let Some((data, filter)) = receive {
-                        // A guard would mix the host's memory with a device's.
-                        let ticket = match data.memory == Memory::Host {
-                            true => backend.start_guarded_receive(data, filter),
-                            false => backend.start_receive(data, filter),
-                        };
-                        board(ticket, true)?;
+                        board(backend.start_guarded_receive(data, filter), true)?;
                     }
                     if let Some((data, to, tag, mode)) = send {
                         board(backend.start_send(data, to, tag, mode), false)?;

@@ -61,6 +61,8 @@ impl<O: Operation> Request<O> {
             operation: UnsafeCell::new(Some(operation)),
         });
         let mut preparation = Preparation::new(comm);
+        // Open MPI's non-blocking collectives take no device memory, even where it is GPU-aware.
+        preparation.staging.needs_host = O::IS_COLLECTIVE;
         // SAFETY: nothing else refers to the slot yet.
         let operation = unsafe { &mut *slot.operation.get() }
             .as_mut()

@@ -55,7 +55,7 @@ pub(super) struct Staging {
     unpacking: Vec<[Region; 2]>,
     /// Runs on a staged output before it is unpacked.
     before_unpacking: Option<(unsafe fn(Buffer), Buffer)>,
-    /// Whether the host's processor reads the buffers, so that a device's cannot be passed on.
+    /// Whether this call cannot take a device's buffers, even on a GPU-aware back end.
     pub needs_host: bool,
     #[cfg(feature = "cuda")]
     #[expect(clippy::vec_box, reason = "buffers point at them")]

@@ -7,15 +7,25 @@ use cudarc::nvrtc::{result, sys};
 use crate::Result;
 use crate::error::CudaError;
 
-pub(super) fn check_present() -> Result<()> {
-    // SAFETY: this loads NVRTC's library, which the caller needs.
-    match unsafe { sys::is_culib_present() } {
+/// Fails unless NVRTC is there, and a driver of this major version of CUDA loads what it makes.
+pub(super) fn check_usable(driver: i32) -> Result<()> {
+    let (mut compiler, mut minor) = (0, 0);
+    // SAFETY: this loads NVRTC's library, which the caller needs, and calls it only if it is there.
+    unsafe {
+        if !sys::is_culib_present() {
+            return Err(CudaError::NoCompiler.into());
+        }
+        sys::nvrtcVersion(&mut compiler, &mut minor)
+            .result()
+            .map_err(failure)?;
+    }
+    match compiler <= driver {
         true => Ok(()),
-        false => Err(CudaError::NoCompiler.into()),
+        false => Err(CudaError::OldDriver { driver, compiler }.into()),
     }
 }
 
-/// Machine code, which any driver loads. For a GPU that is newer than NVRTC, it is PTX.
+/// Machine code, which needs no driver of the same minor version. For a GPU that is newer than NVRTC, it is PTX.
 pub(super) fn compile(source: &str, architecture: i32) -> Result<Vec<u8>> {
     let known = architectures()?
         .into_iter()

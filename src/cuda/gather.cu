@@ -7,10 +7,11 @@ struct alignas(8) Place {
 };
 
 // Each thread makes one value of a tile. A term is twice the offset of its own tile among the
-// sources, plus one if that is stored transposed.
+// sources, plus one if that is stored transposed. Terms have 32 bits unless they are wide.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    gather(u64 tiles, u64 height, u64 width, u64 adds, const Place* __restrict__ places, const u32* __restrict__ starts,
-           const u64* __restrict__ terms, const double* __restrict__ sources, double* __restrict__ targets) {
+    gather(u64 tiles, u64 height, u64 width, u64 adds, u64 are_wide, const Place* __restrict__ places,
+           const u32* __restrict__ starts, const u32* __restrict__ terms, const double* __restrict__ sources,
+           double* __restrict__ targets) {
     const u64 at = u64(blockIdx.x) * THREADS + threadIdx.x;
     const u32 len = u32(height * width);
     if (at >= tiles * len) return;
@@ -22,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     double sum = adds ? *target : -0.0;
 #pragma unroll 4
     for (u32 next = starts[tile]; next < end; ++next) {
-        const u64 term = terms[next];
+        const u64 term = are_wide ? ((const u64*)terms)[next] : terms[next];
         sum += sources[(term >> 1) + (term & 1 ? mirrored : entry)];
     }
     *target = sum;

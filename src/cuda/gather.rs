@@ -17,6 +17,9 @@ const THREADS: usize = 256;
 /// How many values a thread sums in each round of a long sum.
 const FOLD: usize = 32;
 
+/// The most terms that one thread of a gather sums. A global unknown has one from every cell.
+const LONGEST_RUN: usize = 256;
+
 /// What becomes of the targets' old values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -42,6 +45,15 @@ pub(crate) struct Gather {
     target_len: usize,
     /// The one with the most values comes first.
     parts: Vec<Part>,
+    long_runs: Option<Box<LongRuns>>,
+}
+
+/// The terms past the first [`LONGEST_RUN`] of a sum go by way of subtotals.
+#[derive(Debug)]
+struct LongRuns {
+    to_subtotals: Gather,
+    subtotals: Allocation,
+    to_targets: Gather,
 }
 
 /// The tiles of one shape.
@@ -52,6 +64,7 @@ struct Part {
     places: Allocation,
     starts: Allocation,
     terms: Allocation,
+    are_wide: bool,
 }
 
 impl Gathers {
@@ -74,31 +87,48 @@ impl Gathers {
         });
     }
 
-    /// Terms of one shape are summed in the order in which they were added.
+    /// Up to [`LONGEST_RUN`] terms of one shape are summed in the order in which they were added.
     pub fn finish(self, device: &Device, target_len: usize) -> Result<Gather> {
         check_count("values", target_len)?;
-        let mut parts = Vec::new();
+        let (mut parts, mut subtotal_len) = (Vec::new(), 0);
+        let [mut to_subtotals, mut to_targets] = [(); 2].map(|()| Self::default());
         for (shape, mut terms) in self.0 {
             check_count("terms of sums", terms.len())?;
             terms.par_sort_by_key(|term| term.place[0]);
-            let (mut places, mut starts) = (Vec::new(), vec![0_u32]);
+            let (mut places, mut starts, mut sources) =
+                (Vec::new(), vec![0], Vec::with_capacity(terms.len()));
             for run in terms.chunk_by(|left, right| left.place[0] == right.place[0]) {
-                starts.push(starts[places.len()] + run.len() as u32);
+                let (own, rest) = run.split_at(run.len().min(LONGEST_RUN));
+                sources.extend(own.iter().map(|term| term.source));
+                starts.push(sources.len() as u32);
                 places.push(run[0].place);
+                for share in rest.chunks(LONGEST_RUN) {
+                    let place = [subtotal_len, shape[1]].map(|number| number as u32);
+                    (to_subtotals.0.entry(shape).or_default())
+                        .extend(share.iter().map(|&term| Term { place, ..term }));
+                    to_targets.add_tile(
+                        shape,
+                        (subtotal_len, false),
+                        run[0].place.map(|number| number as usize),
+                    );
+                    subtotal_len += shape[0] * shape[1];
+                }
             }
-            parts.push(Part {
-                shape,
-                tiles: places.len(),
-                places: Allocation::of(device, &places)?,
-                starts: Allocation::of(device, &starts)?,
-                terms: Allocation::of(
-                    device,
-                    &Vec::from_iter(terms.iter().map(|term| term.source)),
-                )?,
-            });
+            parts.push(Part::new(device, shape, &places, &starts, &sources)?);
         }
         parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
-        Ok(Gather { target_len, parts })
+        let long_runs = (subtotal_len > 0).then(|| -> Result<_> {
+            Ok(Box::new(LongRuns {
+                to_subtotals: to_subtotals.finish(device, subtotal_len)?,
+                subtotals: Allocation::new(device, subtotal_len * size_of::<f64>())?,
+                to_targets: to_targets.finish(device, target_len)?,
+            }))
+        });
+        Ok(Gather {
+            target_len,
+            parts,
+            long_runs: long_runs.transpose()?,
+        })
     }
 }
 
@@ -111,6 +141,27 @@ fn check_count(what: &str, count: usize) -> Result<()> {
 }
 
 impl Part {
+    fn new(
+        device: &Device,
+        shape: [usize; 2],
+        places: &[[u32; 2]],
+        starts: &[u32],
+        terms: &[u64],
+    ) -> Result<Self> {
+        let narrow: Option<Vec<u32>> = terms.iter().map(|&term| term.try_into().ok()).collect();
+        Ok(Self {
+            shape,
+            tiles: places.len(),
+            places: Allocation::of(device, places)?,
+            starts: Allocation::of(device, starts)?,
+            are_wide: narrow.is_none(),
+            terms: narrow.map_or_else(
+                || Allocation::of(device, terms),
+                |narrow| Allocation::of(device, &narrow),
+            )?,
+        })
+    }
+
     fn len(&self) -> usize {
         self.tiles * self.shape[0] * self.shape[1]
     }
@@ -136,6 +187,7 @@ impl Gather {
                 part.shape[0] as u64,
                 part.shape[1] as u64,
                 u64::from(mode == Mode::Add || number > 0),
+                u64::from(part.are_wide),
                 part.places.on(queue)?,
                 part.starts.on(queue)?,
                 part.terms.on(queue)?,
@@ -146,7 +198,16 @@ impl Gather {
             // SAFETY: the caller's promise.
             unsafe { kernel.launch(queue, [part.len().div_ceil(THREADS), THREADS], arguments) }?;
         }
-        Ok(())
+        let Some(long) = &self.long_runs else {
+            return Ok(());
+        };
+        let subtotals = long.subtotals.on(queue)?;
+        // SAFETY: the caller's promise, and the subtotals are ours.
+        unsafe {
+            long.to_subtotals
+                .run(queue, Mode::Set, sources, subtotals)?;
+            long.to_targets.run(queue, Mode::Add, subtotals, targets)
+        }
     }
 }
 
@@ -174,5 +235,46 @@ impl Queue {
             self.read(values, &mut last[..len], <[f64]>::copy_from_slice)?;
         }
         Ok(last.iter().sum())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cuda::DeviceBuffer;
+
+    /// Sources past 2³¹ would need 16 GiB, so the array is taken to start that much earlier.
+    #[test]
+    #[ignore = "needs a device"]
+    fn far_terms_and_very_long_sums_are_gathered() {
+        let (device, far, count) = (Device::new(0).unwrap(), 1 << 31, 70_000);
+        let mut gathers = Gathers::default();
+        (0..count).for_each(|term| gathers.add_tile([2, 2], (far + term, true), [1, 3]));
+        let sources =
+            DeviceBuffer::from_slice(&device, &Vec::from_iter((0..count + 3).map(|at| at as f64)))
+                .unwrap();
+        let (targets, queue) = (
+            DeviceBuffer::from_slice(&device, &[9.0; 6]).unwrap(),
+            device.queue(),
+        );
+        let first = sources
+            .memory
+            .address()
+            .wrapping_sub((far * size_of::<f64>()) as u64);
+        // SAFETY: every term is within the sources, and every place within the targets.
+        unsafe {
+            gathers.finish(&device, 6).unwrap().run(
+                &queue,
+                Mode::Set,
+                first,
+                targets.memory.address(),
+            )
+        }
+        .unwrap();
+        let sum = |entry: usize| (count * (count - 1) / 2 + entry * count) as f64;
+        assert_eq!(
+            targets.to_vec().unwrap(),
+            [0.0, sum(0), sum(2), 0.0, sum(1), sum(3)]
+        );
     }
 }

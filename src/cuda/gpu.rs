@@ -84,11 +84,13 @@ impl Gpu {
         if ordinal >= count {
             return Err(CudaError::NoSuchGpu { ordinal, count }.into());
         }
-        super::compiler::check_present()?;
+
         let (mut card, mut context, mut name) = (0, std::ptr::null_mut(), [0_u8; 256]);
-        let (mut major, mut minor) = (0, 0);
+        let (mut major, mut minor, mut version) = (0, 0, 0);
         // SAFETY: the driver has started, and each call writes to a variable of its type.
         unsafe {
+            driver!(cuDriverGetVersion(&mut version))?;
+            super::compiler::check_usable(version / 1000)?;
             driver!(cuDeviceGet(&mut card, ordinal as i32))?;
             driver!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, card))?;
             driver!(cuDeviceGetAttribute(

@@ -21,6 +21,16 @@ pub enum CudaError {
          and put the folder of libnvrtc.so on LD_LIBRARY_PATH"
     )]
     NoCompiler,
+    /// The driver cannot load what this NVRTC makes.
+    #[error(
+        "the driver is for CUDA {driver}, but NVRTC is of CUDA {compiler}: update the driver, or put only an older NVRTC on LD_LIBRARY_PATH"
+    )]
+    OldDriver {
+        /// The driver's major version of CUDA.
+        driver: i32,
+        /// NVRTC's.
+        compiler: i32,
+    },
     /// NVRTC refused a kernel.
     #[error("NVRTC failed: {0}")]
     Compiler(String),

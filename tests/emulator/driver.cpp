@@ -61,6 +61,7 @@ struct Range {
 std::mutex mutex;
 thread_local Context* current;
 thread_local size_t bytes_crossed;
+thread_local bool is_full;
 // Streams outlive their handles, since events may name them.
 auto& streams = *new std::deque<Stream>;
 auto& device_ranges = *new std::map<Address, Range>;
@@ -90,7 +91,7 @@ size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * 
 Status allocate(std::map<Address, Range>& ranges, Address* address, size_t bytes, Address own_mask) {
     if (!current) return INVALID_CONTEXT;
     if (bytes == 0) return INVALID_VALUE;
-    if (bytes > MEMORY) return OUT_OF_MEMORY;
+    if (bytes > MEMORY || is_full) return OUT_OF_MEMORY;
     const size_t pages = round_up(bytes, PAGE);
     char* first = (char*)mmap(nullptr, pages + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (first == MAP_FAILED) return OUT_OF_MEMORY;
@@ -121,7 +122,11 @@ extern "C" {
 // How many bytes this thread has had copied between the host and a device.
 size_t emulator_bytes_crossed() { return bytes_crossed; }
 
+// Makes this thread's allocations fail, or work again.
+void emulator_set_full(bool value) { is_full = value; }
+
 Status cuInit(unsigned) { return is_set("CUDA_VISIBLE_DEVICES", "") ? NO_DEVICE : SUCCESS; }
+Status cuDriverGetVersion(int* version) { return *version = is_set("EMULATOR_OLD_DRIVER", "1") ? 11080 : 12020, SUCCESS; }
 Status cuGetErrorString(int, const char** text) { return *text = "the emulator refused", SUCCESS; }
 Status cuDeviceGetCount(int* count) { return *count = 2, SUCCESS; }
 Status cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }

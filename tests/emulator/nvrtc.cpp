@@ -72,6 +72,7 @@ int give_size(const std::string& text, size_t* size) {
 
 extern "C" {
 
+int nvrtcVersion(int* major, int* minor) { return real("nvrtcVersion", major, minor); }
 int nvrtcGetNumSupportedArchs(int* count) { return real("nvrtcGetNumSupportedArchs", count); }
 int nvrtcGetSupportedArchs(int* list) { return real("nvrtcGetSupportedArchs", list); }
 

@@ -126,8 +126,10 @@ impl DeviceMessages {
     }
 
     fn incoming<T>(&mut self, queue: &Queue, run: DeviceRun<T>) -> Result<*mut [T]> {
+        // This also shows a kernel's fault before a receive is posted that no other rank may answer.
+        queue.finish()?;
         if self.comm.is_gpu_aware() {
-            return queue.finish().map(|()| run);
+            return Ok(run);
         }
         let stage = self.stage(queue, run)?;
         (self.arriving).push((

@@ -21,7 +21,8 @@ impl Comm {
     /// Whether device buffers go to MPI as they are, and not through the host.
     ///
     /// That takes several ranks, and an MPI that says that it is GPU-aware. `HALOFEM_GPU_AWARE_MPI`, as
-    /// 0 or 1, overrides what MPI says. Reductions and buffered sends always go through the host.
+    /// 0 or 1, overrides what MPI says. Reductions, non-blocking collectives, buffered sends and, on Open MPI,
+    /// [`receive`](Self::receive) always go through the host.
     pub fn is_gpu_aware(&self) -> bool {
         self.backend.takes_device_memory()
     }

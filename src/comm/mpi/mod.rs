@@ -152,6 +152,10 @@ impl Backend for MpiBackend {
         session::is_thread_safe()
     }
 
+    fn guards_on_host(&self) -> bool {
+        datatypes::overruns_short_buffers()
+    }
+
     /// One rank's exchange with itself is a copy on the host.
     fn takes_device_memory(&self) -> bool {
         self.size() > 1 && session::is_gpu_aware()

@@ -161,7 +161,7 @@ pub(super) fn family() -> Family {
 pub(super) fn is_gpu_aware() -> bool {
     static IS_AWARE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
         std::env::var("HALOFEM_GPU_AWARE_MPI")
-            .map_or_else(|_| claims_cuda_support(), |value| value != "0")
+            .map_or_else(|_| claims_cuda_support(), |value| value == "1")
     });
     *IS_AWARE
 }

@@ -164,6 +164,7 @@ fn messages(
             .map(|data| (data, to, tag, mode))
     });
     let receive = receive.map(|(buffer, filter)| {
+        staging.needs_host = comm.backend.guards_on_host();
         comm.check_filter(filter)
             .and_then(|filter| Ok((staging.incoming(comm, &buffer)?, filter)))
     });

@@ -28,7 +28,7 @@ impl DeviceCarrier {
             |scratch: &Scratch<Self>| scratch.carrier.room.device.ordinal() == device.ordinal();
         if let Some(mut scratch) = idle
             .iter()
-            .position(fits)
+            .rposition(fits)
             .map(|position| idle.swap_remove(position))
         {
             scratch.carrier.queue = device.queue();

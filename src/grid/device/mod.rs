@@ -4,6 +4,7 @@ mod carrier;
 
 pub(super) use carrier::DeviceCarrier;
 
+use super::carrier::Carrier;
 use super::halo_exchange::{Admitted, HaloCall, HaloExchange};
 use super::transpose::{check_holds_both, side};
 use super::{Axis, Grid, GridElement, Pencil};
@@ -52,7 +53,8 @@ impl<'a> DeviceGrid<'a> {
         let buffers = from
             .check_len(input.len())
             .and(to.check_len(output.len()))
-            .and(is_beside);
+            .and(is_beside)
+            .and_then(|()| self.reserve(output, self.transpose_room([from, to], false)));
         self.0
             .admit::<T>("transpose on a GPU", [from, to], buffers)?;
         let scratch = DeviceCarrier::take(&self.0.shared, output.device())?;
@@ -71,7 +73,8 @@ impl<'a> DeviceGrid<'a> {
         to: &Pencil,
         buffer: &mut DeviceBuffer<T>,
     ) -> Result<()> {
-        let fits = check_holds_both([from, to], buffer.len());
+        let fits = check_holds_both([from, to], buffer.len())
+            .and_then(|()| self.reserve(buffer, self.transpose_room([from, to], true)));
         self.0
             .admit::<T>("transpose in place on a GPU", [from, to], fits)?;
         let scratch = DeviceCarrier::take(&self.0.shared, buffer.device())?;
@@ -91,7 +94,7 @@ impl<'a> DeviceGrid<'a> {
         let call = HaloCall::new::<T>(HALO_UPDATE, pencil, direction, is_periodic);
         let admitted = self
             .0
-            .admit_halo(call, pencil, pencil.check_len(buffer.len()), true)?;
+            .admit_halo(call, pencil, self.prepare_halos(pencil, buffer), true)?;
         DeviceHaloUpdate::start(self.0, admitted, buffer)?.finish()
     }
 
@@ -105,7 +108,7 @@ impl<'a> DeviceGrid<'a> {
         let all = self.0.admit_halos::<T>(
             HALO_UPDATE,
             pencil,
-            pencil.check_len(buffer.len()),
+            self.prepare_halos(pencil, buffer),
             is_periodic,
         )?;
         (all.into_iter())
@@ -121,10 +124,40 @@ impl<'a> DeviceGrid<'a> {
         is_periodic: bool,
     ) -> Result<DeviceHaloUpdate<'a, T>> {
         let call = HaloCall::new::<T>(HALO_UPDATE, pencil, direction, is_periodic);
-        let admitted = self
-            .0
-            .admit_halo(call, pencil, pencil.check_len(buffer.len()), false)?;
+        let admitted =
+            self.0
+                .admit_halo(call, pencil, self.prepare_halos(pencil, buffer), false)?;
         DeviceHaloUpdate::start(self.0, admitted, buffer)
+    }
+
+    /// At least what any back end needs.
+    fn transpose_room(self, [from, to]: [&Pencil; 2], is_in_place: bool) -> usize {
+        match self.0.shared.cut_between(from.axis, to.axis) {
+            Some(_) => from.size() + to.size(),
+            None => usize::from(is_in_place) * from.size(),
+        }
+    }
+
+    fn prepare_halos<T: GridElement>(
+        self,
+        pencil: &Pencil,
+        buffer: &DeviceBuffer<T>,
+    ) -> Result<()> {
+        pencil.check_len(buffer.len())?;
+        let halos = pencil.extents().into_iter().zip(pencil.margins.halo);
+        let largest = halos
+            .map(|(extent, width)| pencil.size() / extent.max(1) * width)
+            .max();
+        self.reserve(buffer, 4 * largest.unwrap_or(0))
+    }
+
+    /// Makes room beside a buffer before the ranks agree, so that all learn of a GPU that is full.
+    fn reserve<T: GridElement>(self, beside: &DeviceBuffer<T>, len: usize) -> Result<()> {
+        let shared = self.0.catch_up()?;
+        let mut scratch = DeviceCarrier::take(shared, beside.device())?;
+        scratch.carrier.room::<T>(len)?;
+        shared.return_scratch(scratch);
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::cuda::{Allocation, Device, DeviceBuffer, Gather, Gathers, Mode, Queue};
 use route::DeviceRoute;
 
-/// Does what a [`Plan`] does, with the same arrays in [`DeviceBuffer`]s and with the same sums.
+/// Does what a [`Plan`] does, with the same arrays in [`DeviceBuffer`]s.
 ///
 /// Values are packed and added on the device. They go to MPI as they are if that
 /// [is GPU-aware](crate::comm::Comm::is_gpu_aware), and otherwise through pinned memory. The allreduce plan

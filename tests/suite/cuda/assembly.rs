@@ -176,7 +176,7 @@ fn history_and_cell_means_follow_each_commit() {
 #[ignore = "needs a device"]
 fn a_body_of_revolution_with_ties_a_global_and_a_follower_load_matches_the_cpu() {
     in_parallel(|comm, plan| {
-        let mut model = Model::axisymmetric(&distorted_box(comm, CellType::Quad4, 5)).unwrap();
+        let mut model = Model::axisymmetric(&distorted_box(comm, CellType::Quad4, 17)).unwrap();
         let (u, swelling) = (model.vector_field("u"), model.global("swelling"));
         let density = |g: Tensor<3>, swelling: Scalar, mean: Scalar| {
             neo_hookean(g, 1.0, 1.5) + (mean - swelling).powi(2)

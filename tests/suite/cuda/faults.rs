@@ -1,15 +1,16 @@
-//! What goes wrong in assembly is the same error on all ranks.
+//! What goes wrong on one rank is the same error on all ranks.
 
 use halofem::Error;
 use halofem::comm::Comm;
 use halofem::cuda::Device;
 use halofem::error::{CudaError, ModelError, PlanError};
 use halofem::fem::{Assembler, Model, Region};
+use halofem::grid::{Axis, Grid, GridConfig, Margins};
 use halofem::mesh::CellType;
 use halofem::plan::{Plan, PlanKind};
 
 use super::comparison::Twins;
-use super::{card, upload};
+use super::{card, upload, when_full};
 use crate::fem::{assembler, distorted_box, neo_hookean, rough, zeros};
 use crate::launch::on_threads;
 
@@ -103,5 +104,45 @@ fn a_device_on_some_ranks_or_on_none_is_refused() {
         }
         let refusal = Assembler::new(&model, PlanKind::Exchange).unwrap_err();
         assert!(refusal.to_string().contains("a GPU"), "{refusal}");
+    });
+}
+
+#[test]
+#[ignore = "needs a device"]
+fn a_gpu_that_is_full_on_one_rank_is_an_error_on_all_until_it_has_room() {
+    on_threads(&[2], |comm| {
+        let check = |job: &mut dyn FnMut() -> halofem::Result<()>| {
+            let outcome = when_full(comm.rank() == 1, &mut *job);
+            assert!(
+                matches!(
+                    outcome,
+                    None | Some(Err(Error::Cuda(CudaError::OutOfMemory { .. })))
+                ),
+                "{outcome:?}"
+            );
+            job().unwrap();
+        };
+        let mut model = square(comm);
+        model.set_device(&card());
+        check(&mut || Assembler::new(&model, PlanKind::Exchange).map(drop));
+        let mut assembler = assembler(&model);
+        let (x, mut values) = (
+            zeros(&assembler),
+            vec![0.0; assembler.plan().sparsity().unwrap().value_count()],
+        );
+        check(&mut || assembler.at(&x)?.energy().map(drop));
+        check(&mut || assembler.at(&x)?.residual(&mut x.clone()));
+        check(&mut || assembler.at(&x)?.hessian(&mut values));
+
+        let grid = Grid::new(comm, GridConfig::new([8; 3]).with_process_grid([2, 1])).unwrap();
+        let (from, to) = (
+            grid.pencil(Axis::X)
+                .with_margins(Margins::halo([0, 1, 0]))
+                .unwrap(),
+            grid.pencil(Axis::Y),
+        );
+        let mut buffer = upload(&card(), &vec![0.0_f64; from.size()]);
+        check(&mut || grid.on_device().update_halos(&from, &mut buffer, [true; 3]));
+        check(&mut || grid.on_device().transpose_in_place(&from, &to, &mut buffer));
     });
 }

@@ -34,14 +34,34 @@ thread_local! {
     static LAST_ORIGINALS: std::cell::RefCell<Vec<Box<dyn std::any::Any>>> = Default::default();
 }
 
+/// A function of the emulator, or null on a real GPU.
+fn of_emulator(name: &std::ffi::CStr) -> *mut std::ffi::c_void {
+    // SAFETY: both names end in a zero, and the driver is safe to load.
+    unsafe {
+        libc::dlsym(
+            libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_LAZY),
+            name.as_ptr(),
+        )
+    }
+}
+
 /// How many bytes a job copies between the host and a device. Only the emulator counts.
 fn bytes_crossing(job: impl FnOnce()) -> Option<usize> {
-    // SAFETY: the emulator's function has this type, and no other library has one of its name.
-    let count: Option<extern "C" fn() -> usize> = unsafe {
-        let driver = libc::dlopen(c"libcuda.so".as_ptr(), libc::RTLD_LAZY);
-        std::mem::transmute(libc::dlsym(driver, c"emulator_bytes_crossed".as_ptr()))
-    };
+    // SAFETY: the function has this type.
+    let count: Option<extern "C" fn() -> usize> =
+        unsafe { std::mem::transmute(of_emulator(c"emulator_bytes_crossed")) };
     let before = count.map(|count| count());
     job();
     Some(count?() - before?)
+}
+
+/// Runs a job for which the GPU may be full. Only the emulator can pretend that.
+fn when_full<T>(is_full: bool, job: impl FnOnce() -> T) -> Option<T> {
+    // SAFETY: the function has this type.
+    let set: Option<extern "C" fn(bool)> =
+        unsafe { std::mem::transmute(of_emulator(c"emulator_set_full")) };
+    set?(is_full);
+    let outcome = job();
+    set?(false);
+    Some(outcome)
 }

@@ -70,3 +70,22 @@ fn the_benchmarks_answer_as_on_the_cpu() {
     let permuted = &json_lines(&mpirun(1, build("--bench", "permute"), ["33"]))[0];
     assert_eq!(permuted["transposes_s"].as_array().unwrap().len(), 4);
 }
+
+#[test]
+#[ignore = "needs a device"]
+fn a_driver_that_is_older_than_nvrtc_is_named() {
+    let program = build("--example", "hyperelastic");
+    if super::card().name() == "Emulated GPU" {
+        let job = mpirun(
+            2,
+            "env",
+            [
+                "EMULATOR_OLD_DRIVER=1",
+                program.to_str().unwrap(),
+                "--device",
+                "cuda",
+            ],
+        );
+        assert_refused(&job, "the driver is for CUDA 11, but NVRTC is of CUDA 12");
+    }
+}

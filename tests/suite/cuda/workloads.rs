@@ -57,11 +57,12 @@ fn the_workloads_match_the_cpu() {
             displacement,
         );
     }
+    check("j2-hex8", cube(Hex8, 48), j2, displacement);
     check("j2-tet4", cube(Tet4, 48), j2, displacement);
-    let bracket = std::env::var("HALOFEM_BRACKET").unwrap_or("meshes/bracket-tet4.msh".into());
+
     check(
         "the bracket",
-        || MeshData::read(&bracket),
+        || MeshData::read("meshes/bracket-tet4.msh"),
         neo_hooke,
         displacement,
     );

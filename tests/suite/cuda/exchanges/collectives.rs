@@ -34,6 +34,15 @@ macro_rules! compare {
     }};
 }
 
+fn is_open_mpi() -> bool {
+    #[cfg(feature = "mpi")]
+    return mpi::environment::library_version()
+        .unwrap()
+        .starts_with("Open MPI");
+    #[cfg(not(feature = "mpi"))]
+    false
+}
+
 fn shaped<T: bytemuck::Pod + Send + Sync>(device: &Device, array: &ArrayD<T>) -> DeviceBuffer<T> {
     upload(device, array.as_slice().unwrap())
         .into_shape(array.shape())
@@ -147,7 +156,7 @@ fn requests_own_their_device_buffers_and_only_staging_crosses_to_the_host() {
                 (100, [&[other; 100][..], &[9]].concat())
             );
             let copies = if comm.is_gpu_aware() {
-                usize::from(mode == SendMode::Buffered)
+                usize::from(mode == SendMode::Buffered) + usize::from(is_open_mpi())
             } else {
                 2
             };
@@ -156,6 +165,22 @@ fn requests_own_their_device_buffers_and_only_staging_crosses_to_the_host() {
                 "{crossed:?}"
             );
         }
+        let gather = || {
+            comm.all_gather(
+                upload(&device, &[comm.rank(); 4]),
+                upload(&device, &[9_usize; 8]),
+            )
+        };
+        let (blocking, started) = (gather(), gather());
+        let crossed = bytes_crossing(|| blocking.run().unwrap());
+        assert!(
+            crossed.is_none_or(|bytes| bytes == if comm.is_gpu_aware() { 0 } else { 96 }),
+            "{crossed:?}"
+        );
+        let mut whole = None;
+        let crossed = bytes_crossing(|| whole = Some(started.start().unwrap().wait().unwrap().1));
+        assert!(crossed.is_none_or(|bytes| bytes == 96), "{crossed:?}");
+        assert_eq!(whole.unwrap().to_vec().unwrap(), [0, 0, 0, 0, 1, 1, 1, 1]);
         if let Ok(wish) = std::env::var("HALOFEM_GPU_AWARE_MPI") {
             assert_eq!(comm.is_gpu_aware(), wish == "1" && comm.traffic().is_none());
         }
