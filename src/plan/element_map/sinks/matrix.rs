@@ -59,7 +59,7 @@ impl<'a> MatrixSink<'a> {
     /// Adds the matrix of the batch's element number `first`, given row by row. Rows and columns of
     /// fixed unknowns are left out.
     ///
-    /// Several matrices may be interleaved, as for [`VectorSink::add`].
+    /// Several matrices may be interleaved, as for [`VectorSink::add`](super::VectorSink::add).
     ///
     /// # Panics
     /// If `values` does not hold a whole number of matrices, or `first` is past the end.
