@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use halofem::comm::{BlockRule, Comm, Op};
 use halofem::petsc::{Mat, Snes, Vector};
-use halofem::plan::{AnyPlan, Element, ElementLoop, Elements, Layout, Pattern, PlanKind};
+use halofem::plan::{AnyPlan, ElementIndex, ElementLoop, Elements, Layout, Pattern, PlanKind};
 
 /// Solves Bratu's problem in parallel, and checks the answer against the closed form.
 #[derive(Parser)]
@@ -30,12 +30,12 @@ fn source(u: f64) -> f64 {
 }
 
 /// A linear element, with its source lumped at the nodes.
-fn residual(_: Element, u: &[f64], r: &mut [f64]) {
+fn residual(_: ElementIndex, u: &[f64], r: &mut [f64]) {
     r[0] = (u[0] - u[1]) / H - H / 2.0 * source(u[0]);
     r[1] = (u[1] - u[0]) / H - H / 2.0 * source(u[1]);
 }
 
-fn tangent(_: Element, u: &[f64], k: &mut [f64]) {
+fn tangent(_: ElementIndex, u: &[f64], k: &mut [f64]) {
     let diagonal = |u| 1.0 / H - H / 2.0 * source(u);
     k.copy_from_slice(&[diagonal(u[0]), -1.0 / H, -1.0 / H, diagonal(u[1])]);
 }

@@ -66,7 +66,7 @@ pub fn measure<F: Field>(
             "matmult_s": seconds(comm, 5, || matrix.multiply(&residual, &mut by_matrix))?,
             "hvp_norm": product.norm()?,
             "matmult_norm": by_matrix.norm()?,
-            "nnz": matrix.nonzero_count(),
+            "nnz": matrix.global_nnz(),
             "energy": assembler.at(x)?.energy()?,
             "residual_norm": residual.norm()?,
             "hessian_norm": matrix.frobenius_norm()?,
@@ -76,7 +76,7 @@ pub fn measure<F: Field>(
     let owned_values = &matrix.values()[..assembler.plan().sparsity()?.owned_nnz()];
     figures["bits"] = fingerprint(comm, [residual.as_slice(), owned_values])?.into();
     // The least that an AIJ matrix can take: its values, and 32-bit columns and row pointers.
-    let matrix_bytes = (12 * matrix.nonzero_count() + 4 * matrix.global_size()) as i64;
+    let matrix_bytes = (12 * matrix.global_nnz() + 4 * matrix.global_size()) as i64;
     let beyond = |bytes: i64| {
         comm.all_reduce_value(bytes, Op::Sum)
             .map(|sum| sum - matrix_bytes)

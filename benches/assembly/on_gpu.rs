@@ -38,7 +38,7 @@ pub fn measure<F: Field>(
     let (mut residual, mut product) = (zeros(x.len())?, zeros(x.len())?);
     let mut values = zeros(plan.sparsity()?.value_count())?;
     // Asking for a buffer's address makes this stream wait for the work on it.
-    let finish = |buffer: &DeviceBuffer<f64>| buffer.raw().and_then(|_| device.synchronise());
+    let finish = |buffer: &DeviceBuffer<f64>| buffer.as_raw().and_then(|_| device.synchronise());
     let write_s = seconds(comm, REPEATS, || {
         values.fill_zero().and_then(|()| finish(&values))
     })?;

@@ -65,7 +65,7 @@ fn int(number: impl TryInto<Int>) -> Int {
 }
 
 fn comm(layout: &Layout) -> MPI_Comm {
-    layout.comm().raw().expect("the ranks are MPI's")
+    layout.comm().as_raw().expect("the ranks are MPI's")
 }
 
 fn owned_len(layout: &Layout) -> Int {

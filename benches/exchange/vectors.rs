@@ -19,7 +19,7 @@ pub fn in_place(timer: &Timer, _: &Slab, layout: &Layout) -> Result<Value> {
         .filter(|&unknown| !layout.is_owned(unknown))
         .map(|unknown| (unknown, fresh[unknown]))
         .collect();
-    let mut sum = ours.begin_add();
+    let mut sum = ours.start_add();
     for (unknown, value) in ghosts {
         sum.add(unknown, value);
     }
@@ -44,7 +44,7 @@ pub fn in_place(timer: &Timer, _: &Slab, layout: &Layout) -> Result<Value> {
     timer.race(
         &mut || {
             ours.update()?;
-            ours.begin_add().finish().map(drop)
+            ours.start_add().finish().map(drop)
         },
         &mut [
             ("ghosts_by_unknown", &mut || update(&by_unknown)),

@@ -1,7 +1,7 @@
 //! What both methods share: Newton's method on the periodic part of the field, then one linear solve
 //! for each column of the effective tangent.
 
-use halofem::petsc::{Criteria, Mat, NonlinearSystem, Snes, SolveReport};
+use halofem::petsc::{Criteria, Mat, NonlinearReport, NonlinearSystem, Snes};
 use halofem::{Error, Result};
 
 /// The relative error that a flux may have.
@@ -24,7 +24,7 @@ pub trait Method: NonlinearSystem + Sized {
         system: &mut Equations<Self>,
         x: &mut [f64],
         until: Criteria,
-    ) -> Result<SolveReport>;
+    ) -> Result<NonlinearReport>;
 
     fn mean_flux(&mut self, x: &[f64]) -> Result<Vec<f64>>;
 

@@ -6,7 +6,7 @@
 use halofem::Result;
 use halofem::comm::{Comm, InPlace};
 use halofem::grid::{Axis, Grid, GridConfig, Margins, Pencil};
-use halofem::petsc::{Criteria, Mat, NonlinearSystem, Shell, Snes, SolveReport};
+use halofem::petsc::{Criteria, Mat, NonlinearReport, NonlinearSystem, Shell, Snes};
 
 use crate::image::Image;
 use crate::material::{Gradient, Material};
@@ -272,7 +272,7 @@ impl Method for Pencils<'_> {
         system: &mut Equations<Self>,
         x: &mut [f64],
         until: Criteria,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         let shell = Shell::new(system)
             .operator(|system, change, product| system.method.multiply(change, product))
             .preconditioner(

@@ -5,7 +5,7 @@ use halofem::comm::{Comm, InPlace};
 use halofem::expr::{Scalar, Tensor, Vector, derivative};
 use halofem::fem::{Assembler, Expression, Model, Parameter, Point, Region, ScalarField};
 use halofem::mesh::{CellType, Entities, Mesh};
-use halofem::petsc::{Criteria, Mat, NonlinearSystem, Snes, SolveReport, rigid_body_modes};
+use halofem::petsc::{Criteria, Mat, NonlinearReport, NonlinearSystem, Snes, rigid_body_modes};
 use halofem::plan::{Plan, PlanKind};
 
 use crate::image::Image;
@@ -162,7 +162,7 @@ impl Method for Sparse<'_> {
         system: &mut Equations<Self>,
         x: &mut [f64],
         until: Criteria,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         snes.solve_until(system, x, until)
     }
 

@@ -157,7 +157,7 @@ impl Comm {
     /// The MPI handle, which stays this communicator's own, or `None` on thread ranks. Its error
     /// handler is `MPI_ERRORS_RETURN`.
     #[cfg(feature = "mpi")]
-    pub fn raw(&self) -> Option<::mpi::ffi::MPI_Comm> {
+    pub fn as_raw(&self) -> Option<::mpi::ffi::MPI_Comm> {
         self.backend_as().map(super::mpi::MpiBackend::raw)
     }
 

@@ -90,7 +90,7 @@ impl Flight {
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
     pub fn wait_or_abort(&mut self, cause: &dyn std::fmt::Display) {
         #[cfg(feature = "mpi")]
-        if self.comm.raw().is_some() {
+        if self.comm.as_raw().is_some() {
             let start = std::time::Instant::now();
             while self.test() == Ok(false) {
                 if start.elapsed() > super::Watchdog::PATIENCE {

@@ -68,7 +68,7 @@ impl Watchdog {
         let backend = &self.comm.backend;
         // SAFETY: both arrays live until the ticket completes or the process ends.
         let mut ticket = unsafe { backend.start_collective(call, None) }?;
-        match error.filter(|_| self.comm.raw().is_some()) {
+        match error.filter(|_| self.comm.as_raw().is_some()) {
             Some(error) => {
                 let start = Instant::now();
                 while backend.test(&mut ticket)?.is_none() {

@@ -115,7 +115,7 @@ impl<T> DeviceBuffer<T> {
     ///
     /// Work that you now queue on its device's [stream](Device::raw_stream) comes after all earlier
     /// work on the buffer, and before all later. For another stream, [synchronise](Device::synchronise) first.
-    pub fn raw(&self) -> Result<*mut T> {
+    pub fn as_raw(&self) -> Result<*mut T> {
         let address = self.memory.on(&self.device().queue())?;
         Ok(std::ptr::with_exposed_provenance_mut(address as usize))
     }

@@ -60,7 +60,7 @@ pub enum CommError {
     },
     /// Any other argument is out of range or malformed.
     #[error("invalid {what}: {why}")]
-    InvalidArgument {
+    Invalid {
         /// Which argument.
         what: String,
         /// What is wrong with it.
@@ -114,7 +114,7 @@ pub enum CommError {
 
 impl CommError {
     pub(crate) fn invalid(what: &str, why: impl Into<String>) -> crate::Error {
-        Self::InvalidArgument {
+        Self::Invalid {
             what: what.into(),
             why: why.into(),
         }

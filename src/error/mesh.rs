@@ -160,7 +160,7 @@ pub enum MeshError {
     },
     /// An array has the wrong length.
     #[error("{array} has {found} values instead of {expected}")]
-    WrongLength {
+    Length {
         /// The array.
         array: String,
         /// The length it should have.
@@ -169,10 +169,10 @@ pub enum MeshError {
         found: usize,
     },
     /// An argument makes no sense.
-    #[error("{reason}")]
-    InvalidArgument {
+    #[error("{why}")]
+    Invalid {
         /// Why not.
-        reason: String,
+        why: String,
     },
     /// A cell is assigned to a rank that does not exist.
     #[error("cell {cell} is given to part {part}, but there are only {ranks} ranks")]
@@ -239,10 +239,8 @@ impl MeshError {
         }
     }
 
-    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
-        Self::InvalidArgument {
-            reason: reason.into(),
-        }
+    pub(crate) fn invalid(why: impl Into<String>) -> Self {
+        Self::Invalid { why: why.into() }
     }
 }
 

@@ -58,7 +58,7 @@ pub enum PetscError {
     },
     /// An argument is out of range or malformed.
     #[error("invalid {what}: {why}")]
-    InvalidArgument {
+    Invalid {
         /// Which argument.
         what: String,
         /// What is wrong with it.
@@ -89,6 +89,6 @@ pub enum PetscError {
 impl PetscError {
     pub(crate) fn invalid(what: &str, why: impl Into<String>) -> crate::Error {
         let (what, why) = (what.into(), why.into());
-        Self::InvalidArgument { what, why }.into()
+        Self::Invalid { what, why }.into()
     }
 }

@@ -193,6 +193,32 @@ impl Assembler {
             .collect()
     }
 
+    /// The owned rows of a field, or of one component. Collective.
+    pub(crate) fn rows_of(&self, field: impl Field) -> Result<Vec<usize>> {
+        let selection = self.plan.comm().agree(self.context.names.select(field))?;
+        let what = format!("choosing {selection:?}");
+        self.plan.comm().confirm(&what, Ok(()))?;
+        let layout = self.context.layouts[selection.field];
+        let mut marks = vec![0.0; self.unknowns.len()];
+        for node in marks[layout.range()].chunks_exact_mut(layout.components()) {
+            node[selection.components.clone()].fill(1.0);
+        }
+        let mut sums = vec![0.0; self.plan.owned_len()];
+        self.plan.reverse_add(&marks, &mut sums)?;
+        Ok((0..sums.len()).filter(|&row| sums[row] > 0.0).collect())
+    }
+
+    /// For each owned row, how far its unknowns are from it in all. Collective.
+    pub(crate) fn trend_of_rows(&mut self) -> Result<Vec<f64>> {
+        self.refresh_offsets()?;
+        let sizes = Vec::from_iter(self.offsets.iter().map(|offset| offset.abs()));
+        let mut local = vec![0.0; self.unknowns.len()];
+        self.constraints.shift(&sizes, 1.0, &mut local);
+        let mut sums = vec![0.0; self.plan.owned_len()];
+        self.plan.reverse_add(&local, &mut sums)?;
+        Ok(sums)
+    }
+
     /// Those of the fields on nodes.
     pub(crate) fn field_layouts(&self) -> Vec<FieldLayout> {
         let fields = self.context.names.fields.iter().zip(&self.context.layouts);

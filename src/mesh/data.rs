@@ -67,7 +67,7 @@ impl MeshData {
         if ids.len() != self.coordinates.len() {
             let (expected, found) = (self.coordinates.len(), ids.len());
             let array = "the list of node ids".to_owned();
-            return Err(MeshError::WrongLength {
+            return Err(MeshError::Length {
                 array,
                 expected,
                 found,

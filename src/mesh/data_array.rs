@@ -37,7 +37,7 @@ impl DataArray {
                     _ if *components == 0 => {
                         Err(MeshError::invalid(format!("{array} has no components")))
                     }
-                    found if found != expected => Err(MeshError::WrongLength {
+                    found if found != expected => Err(MeshError::Length {
                         array,
                         expected,
                         found,

@@ -325,13 +325,11 @@ impl Mesh {
 
 fn check_length(array: &str, expected: usize, found: usize) -> Result<(), MeshError> {
     let array = array.to_owned();
-    (expected == found)
-        .then_some(())
-        .ok_or(MeshError::WrongLength {
-            array,
-            expected,
-            found,
-        })
+    (expected == found).then_some(()).ok_or(MeshError::Length {
+        array,
+        expected,
+        found,
+    })
 }
 
 /// The record of each wanted node, of those that any rank gives. A record starts with the node's

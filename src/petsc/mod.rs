@@ -58,7 +58,7 @@ pub use mat::Mat;
 pub use modes::rigid_body_modes;
 pub use options::{clear_option, print_to_stderr, set_option};
 pub use shell::Shell;
-pub use snes::{Criteria, NonlinearSystem, Search, Snes, SolveReport};
+pub use snes::{Criteria, NonlinearReport, NonlinearSystem, Search, Snes};
 pub use split::Split;
 pub use vector::Vector;
 

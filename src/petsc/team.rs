@@ -16,7 +16,7 @@ pub struct Team {
 impl Team {
     /// Collective.
     pub fn new(comm: &Comm) -> Result<Self> {
-        let raw = comm.raw().ok_or(PetscError::NeedsMpi)?;
+        let raw = comm.as_raw().ok_or(PetscError::NeedsMpi)?;
         check_running()?;
         Ok(Self {
             comm: comm.clone(),

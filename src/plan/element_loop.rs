@@ -24,7 +24,7 @@ pub struct ElementLoop {
 /// Names an element for its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Element {
+pub struct ElementIndex {
     /// The position of its set in the list that the loop was made from.
     pub set: usize,
     /// Its position in that set.
@@ -60,7 +60,11 @@ impl ElementLoop {
     pub fn new(plan: &dyn Plan, sets: &[Elements]) -> Result<Self> {
         Ok(Self {
             comm: plan.comm().clone(),
-            state: Mutex::new(State::new(plan.share(), ElementMap::new(plan, sets)?, sets)),
+            state: Mutex::new(State::new(
+                plan.to_any(),
+                ElementMap::new(plan, sets)?,
+                sets,
+            )),
         })
     }
 
@@ -107,11 +111,11 @@ impl ElementLoop {
 
     /// Shows each element its unknowns at the owned rows `x`, in order and on this thread: to commit
     /// history after a step, or to sum an energy. Collective.
-    pub fn for_each(&self, x: &[f64], mut visit: impl FnMut(Element, &[f64])) -> Result<()> {
+    pub fn for_each(&self, x: &[f64], mut visit: impl FnMut(ElementIndex, &[f64])) -> Result<()> {
         let state = &mut *self.lock()?;
         state.load(x)?;
         for (set, elements) in state.inputs.sets.iter().enumerate() {
-            for element in (0..elements.len()).map(|index| Element { set, index }) {
+            for element in (0..elements.len()).map(|index| ElementIndex { set, index }) {
                 visit(
                     element,
                     state.inputs.gather(element, &mut state.workers[0].input),
@@ -126,7 +130,7 @@ impl ElementLoop {
         &self,
         x: &[f64],
         residual: &mut [f64],
-        kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
+        kernel: impl Fn(ElementIndex, &[f64], &mut [f64]) + Sync,
     ) -> Result<()> {
         self.lock()?.residual(x, residual, kernel)
     }
@@ -136,13 +140,13 @@ impl ElementLoop {
     pub fn reactions(
         &self,
         x: &[f64],
-        kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
+        kernel: impl Fn(ElementIndex, &[f64], &mut [f64]) + Sync,
     ) -> Result<Vec<f64>> {
         let state = &mut *self.lock()?;
         let mut owned = vec![0.0; state.plan.owned_len()];
         self.comm.agree(state.residual(x, &mut owned, kernel))?;
         let plan = match state.plan.layout() {
-            Some(layout) => ExchangePlan::new(layout.unfixed()?, None)?.share(),
+            Some(layout) => ExchangePlan::new(layout.unfixed()?, None)?.to_any(),
             None => state.plan.clone(),
         };
         let (mut totals, mut local) = (vec![0.0; plan.owned_len()], state.forces.clone());
@@ -157,7 +161,7 @@ impl ElementLoop {
         &self,
         x: &[f64],
         values: &mut [f64],
-        kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
+        kernel: impl Fn(ElementIndex, &[f64], &mut [f64]) + Sync,
     ) -> Result<()> {
         let state = &mut *self.lock()?;
         if let fault @ Err(_) = state.load(x) {
@@ -221,7 +225,7 @@ impl State {
         &mut self,
         x: &[f64],
         residual: &mut [f64],
-        kernel: impl Fn(Element, &[f64], &mut [f64]) + Sync,
+        kernel: impl Fn(ElementIndex, &[f64], &mut [f64]) + Sync,
     ) -> Result<()> {
         if let fault @ Err(_) = self.load(x) {
             return self.plan.shared().spoil_reverse_add(fault);
@@ -241,7 +245,7 @@ impl State {
 impl Inputs {
     /// The element's values, at the front of `room`.
     #[inline]
-    fn gather<'r>(&self, element: Element, room: &'r mut [f64]) -> &'r [f64] {
+    fn gather<'r>(&self, element: ElementIndex, room: &'r mut [f64]) -> &'r [f64] {
         let mut len = 0;
         self.sets[element.set]
             .unknowns(element.index as u32)
@@ -259,15 +263,15 @@ impl Inputs {
         worker: &mut Worker,
         batch: Batch<'_>,
         order: u32,
-        kernel: &impl Fn(Element, &[f64], &mut [f64]),
+        kernel: &impl Fn(ElementIndex, &[f64], &mut [f64]),
         mut add: impl FnMut(usize, &[f64]),
     ) {
         for (at, &index) in batch.elements().iter().enumerate() {
             let (set, index) = (batch.set(), index as usize);
-            let input = self.gather(Element { set, index }, &mut worker.input);
+            let input = self.gather(ElementIndex { set, index }, &mut worker.input);
             let output = &mut worker.output[..input.len().pow(order)];
             output.fill(0.0);
-            kernel(Element { set, index }, input, output);
+            kernel(ElementIndex { set, index }, input, output);
             add(at, output);
         }
     }

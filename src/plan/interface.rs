@@ -130,7 +130,7 @@ pub trait Plan: Sealed + Send + Sync {
     }
 
     /// This plan, under the type that can be either.
-    fn share(&self) -> AnyPlan {
+    fn to_any(&self) -> AnyPlan {
         AnyPlan(Arc::clone(self.shared()))
     }
 
@@ -140,7 +140,7 @@ pub trait Plan: Sealed + Send + Sync {
     where
         Self: Sized,
     {
-        let plan = self.share();
+        let plan = self.to_any();
         move |owned, local| plan.scatter_forward(owned, local)
     }
 
@@ -197,8 +197,8 @@ impl AnyPlan {
     pub fn new(kind: PlanKind, layout: &Layout, pattern: Option<&Pattern>) -> Result<Self> {
         super::check::same_everywhere(layout.comm(), "the kind of plan", kind)?;
         Ok(match kind {
-            PlanKind::Exchange => ExchangePlan::new(layout, pattern)?.share(),
-            PlanKind::Allreduce => AllreducePlan::new(layout, pattern)?.share(),
+            PlanKind::Exchange => ExchangePlan::new(layout, pattern)?.to_any(),
+            PlanKind::Allreduce => AllreducePlan::new(layout, pattern)?.to_any(),
         })
     }
 

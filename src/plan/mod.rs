@@ -66,7 +66,7 @@ pub use allreduce::{AllreducePlan, GivenRows};
 pub use colouring::Colouring;
 #[cfg(feature = "cuda")]
 pub use device::DevicePlan;
-pub use element_loop::{Element, ElementLoop};
+pub use element_loop::{ElementIndex, ElementLoop};
 pub use element_map::{Batch, ElementMap, MatrixSink, VectorSink};
 pub use elements::Elements;
 pub use exchange::ExchangePlan;

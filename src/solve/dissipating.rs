@@ -22,6 +22,8 @@ impl Solver {
     pub(super) fn check_can_guide(&self) -> Result<()> {
         let why = if !self.assembler.counts_dissipation() {
             "nothing in the model dissipates energy; a law of your own says so with `count_as_dissipated`"
+        } else if self.has_bounds() {
+            "it cannot keep to bounds, nor stagger a field"
         } else if !self.snes.leaves_stride()? {
             "it takes Newton's steps in its own way, so leave out the options -snes_type, -snes_linesearch_type and -snes_linesearch_alpha"
         } else {

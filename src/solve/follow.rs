@@ -69,6 +69,7 @@ impl Solver {
         let (pace, updates) = (stage.pace, self.assembler.plan_updates());
         let smallest = (self.cutback.smallest).map(|usual| pace.smallest.unwrap_or(usual));
         self.note_effort()?;
+        self.renew_bounds()?;
         loop {
             let Course {
                 ends: [behind, ahead],

@@ -3,6 +3,7 @@
 //! A force counts as zero if it is lost in the rounding of the products that it is the sum of. That
 //! depends neither on units nor on how stiff other parts of the body are.
 
+use super::bounds::Bounds;
 use super::systems::Relaxation;
 use super::{Solver, modes};
 use crate::comm::{Comm, Op};
@@ -26,8 +27,13 @@ const SEARCH_ROUNDS: usize = 3;
 /// Less than this of a motion, left after taking others away, is no motion.
 const NOTHING_LEFT: f64 = 1e-7;
 
-/// Fails if some combination of a field's rigid motions meets no force. Collective.
-pub(super) fn check_rigid_motions(assembler: &Assembler, matrix: &mut Mat) -> Result<()> {
+/// Fails if some combination of a field's rigid motions meets no force, unless a bound may hold it.
+/// Collective.
+pub(super) fn check_rigid_motions(
+    assembler: &Assembler,
+    matrix: &mut Mat,
+    bounds: &Bounds,
+) -> Result<()> {
     for (layout, name) in assembler
         .field_layouts()
         .iter()
@@ -37,6 +43,10 @@ pub(super) fn check_rigid_motions(assembler: &Assembler, matrix: &mut Mat) -> Re
         let modes = modes.iter().map(|mode| vector(assembler, mode));
         let modes: Vec<_> = modes.collect::<Result<_>>()?;
         let translations = &modes[..layout.components()];
+        let is_moved = |row: usize| translations.iter().any(|mode| mode[row] != 0.0);
+        if assembler.plan().comm().any(bounds.rows().any(is_moved))? {
+            continue;
+        }
         let Some((index, free)) = unresisted(matrix, &modes, translations)? else {
             continue;
         };
@@ -144,6 +154,10 @@ impl Solver {
     /// Fails if the step to `x` only seems to have converged, because it is so long that rounding
     /// hides the load. Collective.
     pub(super) fn check_step(&mut self, x: &[f64], ends: [&[f64]; 2]) -> Result<()> {
+        // The matrix knows nothing of what the bounds hold.
+        if self.has_bounds() {
+            return Ok(());
+        }
         let mut step = vector(&self.assembler, x)?;
         let start = self.accepted.free.iter();
         step.iter_mut()
@@ -163,7 +177,7 @@ impl Solver {
     /// a step, so that no shorter step can help. It costs some solves, so only the first call looks.
     /// The assembler is left with the later parameters. Collective.
     pub(super) fn check_for_mechanism(&mut self, [behind, ahead]: [&[f64]; 2]) -> Result<()> {
-        if std::mem::replace(&mut self.has_sought_mechanism, true) {
+        if self.has_bounds() || std::mem::replace(&mut self.has_sought_mechanism, true) {
             return Ok(());
         }
         self.assemble_at_last_state(ahead)?;

@@ -6,7 +6,7 @@ use super::systems::{Equilibrium, Log, Predictor};
 use super::{Report, Solver, holding};
 use crate::error::{ModelError, PetscError, SolveError};
 use crate::fem::Snapshot;
-use crate::petsc::{Criteria, Search, Snes, SolveReport, Stride, Thrift};
+use crate::petsc::{Criteria, NonlinearReport, Search, Snes, Stride, Thrift};
 use crate::{Error, Result};
 
 /// The first SNES solve only has to come close, so that forces and rounding can be judged.
@@ -71,6 +71,7 @@ impl Solver {
         let has_kinks = self.assembler.has_history() || self.assembler.has_contact();
         !self.snes.is_direct()
             && !has_kinks
+            && !self.has_bounds()
             && self.search == Search::Residual
             && self.guide.is_none()
     }
@@ -114,6 +115,8 @@ impl Solver {
         report.residual_norms.clear();
         self.assembler.begin_step(&self.accepted)?;
         self.follow_plan()?;
+        self.check_bounds_have_no_trend()?;
+        self.hold_staggered()?;
         let Self {
             assembler,
             snes,
@@ -137,7 +140,7 @@ impl Solver {
                 .map(|()| forces)
         })?;
         if !self.has_checked_rigid_motions {
-            holding::check_rigid_motions(assembler, snes.matrix_mut())?;
+            holding::check_rigid_motions(assembler, snes.matrix_mut(), &self.bounds)?;
             self.has_checked_rigid_motions = true;
         }
         let size = *length + before.largest_unknown;
@@ -188,7 +191,7 @@ impl Solver {
         if predicts && self.assembler.has_contact() {
             self.pair_at(&x, log)?;
         }
-        self.converge(&mut x, criteria, log, report)?;
+        self.converge_by_turns(&mut x, criteria, log, report)?;
         let norms = report.residual_norms.iter();
         let first = norms
             .clone()
@@ -246,7 +249,7 @@ impl Solver {
     }
 
     /// The weakest field's reactions, and the force that comes of rounding. Collective.
-    fn scales(&mut self, x: &[f64], log: &mut Log) -> Result<(f64, f64)> {
+    pub(super) fn scales(&mut self, x: &[f64], log: &mut Log) -> Result<(f64, f64)> {
         let forces = log.timed(|_| self.assembler.at(x)?.forces());
         let forces =
             forces.map_err(|error| blame(error, |cell| SolveError::StepTooLarge { cell }))?;
@@ -262,7 +265,7 @@ pub(super) fn rounding(snes: &Snes, size: f64) -> Result<f64> {
 }
 
 /// The last residual norm, if the last iteration failed to halve it.
-fn stalled_at(solved: &SolveReport) -> Option<f64> {
+fn stalled_at(solved: &NonlinearReport) -> Option<f64> {
     solved
         .residual_norms
         .last_chunk()

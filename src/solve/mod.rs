@@ -1,5 +1,6 @@
 //! Load stepping over PETSc's SNES.
 
+mod bounds;
 mod checkpoint;
 mod course;
 mod dissipating;
@@ -15,6 +16,7 @@ mod path;
 mod progress;
 mod route;
 mod settle;
+mod staggering;
 mod step;
 mod systems;
 mod trail;
@@ -30,6 +32,7 @@ use crate::comm::Watchdog;
 use crate::fem::{Assembler, Effort, Field, Model, Parameter, Snapshot, State};
 use crate::petsc::{Mat, Search, Snes};
 use crate::plan::{Plan, PlanKind};
+use bounds::Bounds;
 use guide::Guide;
 use progress::Progress;
 use route::Route;
@@ -79,6 +82,9 @@ pub struct Solver {
     progress: Progress,
     cutback: Cutback,
     search: Search,
+    bounds: Bounds,
+    /// Whether each owned row is of the field that is solved for by turns, if one is.
+    staggered_rows: Option<Vec<bool>>,
     /// For the attempt that is under way, if it follows the dissipation.
     guide: Option<Guide>,
     /// Up to the last state that was reached, and that state's forces once they are known.
@@ -121,6 +127,8 @@ impl Solver {
             } else {
                 Search::Residual
             },
+            bounds: Bounds::default(),
+            staggered_rows: None,
             guide: None,
             work: 0.0,
             effort: None,

@@ -67,6 +67,7 @@ impl Solver {
                 mixer.forget();
             }
             mixer.mix(self.assembler.plan().comm(), &before, x)?;
+            self.bounds.clamp(x);
             last_norm = norm;
         }
         Err(SolveError::Unsettled.into())
@@ -78,7 +79,8 @@ impl Solver {
             return Ok(None);
         }
         self.pair_at(x, log)?;
-        let forces = log.timed(|_| self.assembler.at(x)?.forces())?;
+        let mut forces = log.timed(|_| self.assembler.at(x)?.forces())?;
+        self.bounds.absorb(x, &mut forces.residual);
         let square: f64 = forces.residual.iter().map(|force| force * force).sum();
         let comm = self.assembler.plan().comm();
         let norm = comm.all_reduce_value(square, Op::Sum)?.sqrt();

@@ -8,7 +8,7 @@ use super::progress::Progress;
 use crate::error::PetscError;
 use crate::fem::State;
 use crate::mesh::Series;
-use crate::petsc::SolveReport;
+use crate::petsc::NonlinearReport;
 use crate::{Error, Result};
 
 /// How a solve went, or the totals of several.
@@ -39,7 +39,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(super) fn count(&mut self, outcome: Result<SolveReport>) -> Result<SolveReport> {
+    pub(super) fn count(&mut self, outcome: Result<NonlinearReport>) -> Result<NonlinearReport> {
         match &outcome {
             Ok(solved) => {
                 self.newton_iterations += solved.newton_iterations;
@@ -60,7 +60,7 @@ impl Report {
     }
 
     /// Counts a solve of the real equations, which resumes where the last one ended.
-    pub(super) fn record(&mut self, outcome: Result<SolveReport>) -> Result<SolveReport> {
+    pub(super) fn record(&mut self, outcome: Result<NonlinearReport>) -> Result<NonlinearReport> {
         let solved = self.count(outcome)?;
         self.residual_norms.pop();
         self.residual_norms.extend(&solved.residual_norms);
@@ -122,11 +122,6 @@ impl Step<'_> {
     /// A time that grows by 1 along each leg, and carries on from one path to the next.
     pub fn time(&self) -> f64 {
         self.progress.time
-    }
-
-    /// How many larger attempts failed before it.
-    pub fn cutbacks(&self) -> usize {
-        self.report.cutbacks
     }
 
     /// How its solve went.
@@ -194,7 +189,7 @@ impl std::fmt::Display for Step<'_> {
             self.planned_in_all,
             time.as_secs_f64(),
         )?;
-        match self.cutbacks() {
+        match self.report.cutbacks {
             0 => Ok(()),
             1 => write!(f, ", 1 cutback"),
             cutbacks => write!(f, ", {cutbacks} cutbacks"),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::guide::Guide;
 use crate::Result;
 use crate::fem::{Assembler, Snapshot, State};
-use crate::petsc::{Criteria, Mat, NonlinearSystem, Snes, SolveReport, Steered};
+use crate::petsc::{Criteria, Mat, NonlinearReport, NonlinearSystem, Snes, Steered};
 
 /// What one rank notes during a solve.
 pub(super) struct Log {
@@ -49,7 +49,7 @@ impl Equilibrium<'_> {
         (snes, guide): (&mut Snes, Option<&mut Guide>),
         x: &mut [f64],
         criteria: Criteria,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         match guide.filter(|guide| guide.steers()) {
             Some(guide) => snes.solve_steered(&mut Guided(self, guide), x, criteria),
             None => snes.solve_until(self, x, criteria),

@@ -160,7 +160,7 @@ fn check_length(items: &str, expected: usize, found: usize) -> Result<()> {
         return Ok(());
     }
     let array = format!("the list of {items}");
-    Err(MeshError::WrongLength {
+    Err(MeshError::Length {
         array,
         expected,
         found,

@@ -264,7 +264,7 @@ fn check_length(tag: &Tag, expected: usize, found: usize) -> Result<(), MeshErro
     if expected == found {
         return Ok(());
     }
-    Err(MeshError::WrongLength {
+    Err(MeshError::Length {
         array: label(tag),
         expected,
         found,

@@ -227,7 +227,7 @@ fn check_fields(
         }
         let expected = count.saturating_mul(*components);
         if values.len() != expected {
-            return Err(MeshError::WrongLength {
+            return Err(MeshError::Length {
                 array,
                 expected,
                 found: values.len(),

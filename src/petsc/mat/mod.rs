@@ -33,7 +33,7 @@ pub struct Mat {
     /// Of the sparsity that the arrays follow.
     serial: Option<u64>,
     rows: Rows,
-    nonzero_count: u64,
+    global_nnz: u64,
     marks: Marks,
     assemblies: u64,
 }
@@ -48,7 +48,7 @@ impl Mat {
         let own_count: usize = arrays.owned_values().map(|range| range.len()).sum();
         Ok(Self {
             handle: team.call(|| arrays.matrix(&rows))?,
-            nonzero_count: team.comm.all_reduce_value(own_count as u64, Op::Sum)?,
+            global_nnz: team.comm.all_reduce_value(own_count as u64, Op::Sum)?,
             arrays: Some(arrays),
             serial: Some(plan.sparsity()?.serial()),
             rows,
@@ -66,7 +66,7 @@ impl Mat {
             arrays: None,
             serial: None,
             rows,
-            nonzero_count: 0,
+            global_nnz: 0,
             marks: Marks::default(),
             assemblies: 0,
         })
@@ -141,8 +141,8 @@ impl Mat {
     }
 
     /// The number of entries in the pattern, on all ranks together.
-    pub fn nonzero_count(&self) -> u64 {
-        self.nonzero_count
+    pub fn global_nnz(&self) -> u64 {
+        self.global_nnz
     }
 
     /// The number of rows on all ranks together.
@@ -264,7 +264,7 @@ impl std::fmt::Debug for Mat {
         f.debug_struct("Mat")
             .field("global_size", &self.rows.global)
             .field("owned_len", &self.rows.owned)
-            .field("nonzero_count", &self.nonzero_count)
+            .field("global_nnz", &self.global_nnz)
             .field("symmetric", &self.is_symmetric())
             .finish()
     }

@@ -7,7 +7,7 @@ use super::bounds::{Bounds, BoundsMethod};
 use super::criteria::Criteria;
 use super::economy::{self, Economy, Freedom};
 use super::limits::Limits;
-use super::{SolveReport, Stride};
+use super::{NonlinearReport, Stride};
 use crate::Result;
 use crate::error::PetscError;
 use crate::petsc::callbacks::nonlinear::{self, Attempt, Record, SystemCode};
@@ -37,7 +37,7 @@ pub struct Engine {
 }
 
 pub enum Outcome {
-    Converged(SolveReport),
+    Converged(NonlinearReport),
     Failed(PetscError, Option<LinearFailure>),
 }
 
@@ -243,7 +243,7 @@ impl Engine {
             ..
         } = record;
         if code > 0 {
-            return Ok(Outcome::Converged(SolveReport {
+            return Ok(Outcome::Converged(NonlinearReport {
                 newton_iterations: newton as usize,
                 krylov_iterations: krylov as usize,
                 residual_norms,

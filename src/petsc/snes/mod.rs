@@ -32,7 +32,7 @@ const MOST_STALE_FAILURES: usize = 3;
 /// How a nonlinear solve converged. It is the same on all ranks.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct SolveReport {
+pub struct NonlinearReport {
     /// Completed Newton iterations.
     pub newton_iterations: usize,
     /// Iterations of all the linear solves; one for each direct solve.
@@ -137,7 +137,7 @@ impl Snes {
         &mut self,
         system: &mut impl NonlinearSystem,
         x: &mut [f64],
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         self.solve_until(system, x, Criteria::default())
     }
 
@@ -148,7 +148,7 @@ impl Snes {
         x: &mut [f64],
         residual: impl FnMut(&[f64], &mut [f64]) -> Result<()>,
         jacobian: impl FnMut(&[f64], &mut Mat) -> Result<()>,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         self.solve(&mut Closures { residual, jacobian }, x)
     }
 
@@ -158,7 +158,7 @@ impl Snes {
         system: &mut impl NonlinearSystem,
         x: &mut [f64],
         criteria: Criteria,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         self.solve_shell(Shell::new(system), x, criteria)
     }
 
@@ -191,7 +191,7 @@ impl Snes {
         system: &mut impl Steered,
         x: &mut [f64],
         criteria: Criteria,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         let mut shell = Shell::new(system);
         shell.as_steered = Some(|system| system);
         self.solve_shell(shell, x, criteria)
@@ -218,7 +218,7 @@ impl Snes {
         mut shell: Shell<'_, impl NonlinearSystem>,
         x: &mut [f64],
         criteria: Criteria,
-    ) -> Result<SolveReport> {
+    ) -> Result<NonlinearReport> {
         let team = self.setup.rows.team.clone();
         let checked = self.setup.rows.check_length("solution", x);
         team.agree(

@@ -19,11 +19,11 @@ pub struct Fresh<'a>(&'a Ghosted);
 impl Ghosted {
     /// Sets the ghosts to their owners' values. Collective.
     pub fn update(&mut self) -> Result<Fresh<'_>> {
-        self.begin_update()?.end()
+        self.start_update()?.finish()
     }
 
     /// Starts an [`update`](Self::update). Collective.
-    pub fn begin_update(&mut self) -> Result<Updating<'_>> {
+    pub fn start_update(&mut self) -> Result<Updating<'_>> {
         self.settle_forgotten();
         let (route, owned) = (
             &self.plan.vectors.route,
@@ -51,7 +51,7 @@ impl<'a> Updating<'a> {
     }
 
     /// Waits for the ghosts. Collective.
-    pub fn end(self) -> Result<Fresh<'a>> {
+    pub fn finish(self) -> Result<Fresh<'a>> {
         // SAFETY: the reference is moved out of a handle that is never used or dropped.
         let vector = unsafe { std::ptr::read(&ManuallyDrop::new(self).0) };
         vector.settle()?;

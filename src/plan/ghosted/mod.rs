@@ -32,14 +32,14 @@ use crate::Result;
 ///     let [interior, boundary] = u.interior_and_boundary(&elements)?;
 ///     u.owned_mut().copy_from_slice([&[0.0, 1.0, 4.0][..], &[9.0, 16.0]][comm.rank()]);
 ///
-///     let mut sum = force.begin_sum();
-///     let updating = u.begin_update()?;
+///     let mut sum = force.start_sum();
+///     let updating = u.start_update()?;
 ///     for [a, b] in interior.iter().map(|&bar| bars[bar as usize]) {
 ///         let stretch = updating.get(b).unwrap() - updating.get(a).unwrap();
 ///         sum.add(a, -stretch);
 ///         sum.add(b, stretch);
 ///     }
-///     let u = updating.end()?;
+///     let u = updating.finish()?;
 ///     for [a, b] in boundary.iter().map(|&bar| bars[bar as usize]) {
 ///         sum.add(a, u[a] - u[b]);
 ///         sum.add(b, u[b] - u[a]);

@@ -18,13 +18,13 @@ pub struct Sending<'a>(&'a mut Ghosted);
 
 impl Ghosted {
     /// Starts a sum from zero.
-    pub fn begin_sum(&mut self) -> Sum<'_> {
+    pub fn start_sum(&mut self) -> Sum<'_> {
         self.owned_mut().fill(0.0);
-        self.begin_add()
+        self.start_add()
     }
 
     /// Starts a sum that adds to the owned rows as they are. The ghosts start from zero.
-    pub fn begin_add(&mut self) -> Sum<'_> {
+    pub fn start_add(&mut self) -> Sum<'_> {
         self.settle_forgotten();
         self.ghosts.fill(0.0);
         Sum(self)
@@ -65,7 +65,7 @@ impl<'a> Sum<'a> {
 
     /// Completes the sum, and returns the owned rows. Collective.
     pub fn finish(self) -> Result<&'a [f64]> {
-        self.send()?.end()
+        self.send()?.finish()
     }
 }
 
@@ -91,7 +91,7 @@ impl<'a> Sending<'a> {
     }
 
     /// Adds what the other ranks have sent, and returns the owned rows. Collective.
-    pub fn end(self) -> Result<&'a [f64]> {
+    pub fn finish(self) -> Result<&'a [f64]> {
         // SAFETY: the reference is moved out of a handle that is never used or dropped.
         let vector = unsafe { std::ptr::read(&ManuallyDrop::new(self).0) };
         vector.settle()?;

@@ -46,7 +46,7 @@ fn an_adopted_communicator_is_independent_of_the_original() {
         let ours = adopt_a_half(&SimpleCommunicator::world());
         let mut size = 0;
         // SAFETY: the handle is valid while `ours` lives.
-        unsafe { mpi::ffi::MPI_Comm_size(ours.raw().unwrap(), &mut size) };
+        unsafe { mpi::ffi::MPI_Comm_size(ours.as_raw().unwrap(), &mut size) };
         assert_eq!(size, 2);
     });
 }

@@ -74,7 +74,7 @@ fn bad_arguments_are_errors() {
     for (length, size) in [(usize::MAX, 2), (7, usize::MAX)] {
         assert!(matches!(
             ChunkCounts::new(&[length], 0, 0, size),
-            Err(halofem::Error::Comm(CommError::InvalidArgument { .. }))
+            Err(halofem::Error::Comm(CommError::Invalid { .. }))
         ));
     }
 }

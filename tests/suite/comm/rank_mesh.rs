@@ -35,7 +35,7 @@ fn ids_fill_the_grid_row_by_row() {
 /// Which argument was refused.
 fn invalid<T: std::fmt::Debug>(result: Result<T>) -> String {
     match result {
-        Err(Error::Comm(CommError::InvalidArgument { what, .. })) => what,
+        Err(Error::Comm(CommError::Invalid { what, .. })) => what,
         other => panic!("{other:?}"),
     }
 }

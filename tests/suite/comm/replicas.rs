@@ -37,7 +37,7 @@ fn packed_min_max_halves_the_row_major_order() {
     let packed = all_reduce(&[columns[0].t(), columns[1].t()], Op::PackedMinMax);
     assert_eq!(packed.unwrap()[1], array![[1, -1], [2, 5]]);
     let odd = cause(all_reduce(&[array![1, 2, 3]], Op::PackedMinMax));
-    assert!(matches!(odd, CommError::InvalidArgument { .. }));
+    assert!(matches!(odd, CommError::Invalid { .. }));
 }
 
 fn cause<T: std::fmt::Debug>(result: Result<T>) -> CommError {
@@ -58,7 +58,7 @@ fn empty_lists_and_oversized_results_are_errors() {
             cause(reduce_scatter(list, Op::Sum, 0)),
             cause(broadcast(list, 0)),
         ] {
-            assert!(matches!(error, CommError::InvalidArgument { .. }));
+            assert!(matches!(error, CommError::Invalid { .. }));
         }
     }
 }

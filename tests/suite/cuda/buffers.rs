@@ -97,7 +97,7 @@ fn a_job_has_its_streams_cuda_stream_and_ends_with_its_work_there() {
 
     let (source, mut target) = (upload(&device, &[7_u32; 5]), upload(&device, &[0_u32; 5]));
     device.synchronise().unwrap();
-    let address = target.raw().unwrap().addr();
+    let address = target.as_raw().unwrap().addr();
     let job = stream.submit(move || target.copy_from(&source).map(|()| (source, target)));
     job.event().wait().unwrap();
     // A copy of our own, on a stream that has not been told to wait.

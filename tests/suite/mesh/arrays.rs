@@ -80,7 +80,7 @@ fn bad_arrays_are_refused() {
     );
     assert!(matches!(
         mesh_error(six_nodes().with_node_ids(vec![1])),
-        MeshError::WrongLength {
+        MeshError::Length {
             expected: 6,
             found: 1,
             ..
@@ -93,10 +93,7 @@ fn bad_arrays_are_refused() {
         triangle().with_cell_group("beyond", [1]),
         triangle().with_facet_group("not facets", Tri3, &[0, 1, 3]),
     ] {
-        assert!(matches!(
-            mesh_error(result),
-            MeshError::InvalidArgument { .. }
-        ));
+        assert!(matches!(mesh_error(result), MeshError::Invalid { .. }));
     }
     on_threads(&[2], |comm| {
         assert_eq!(

@@ -149,7 +149,7 @@ fn bad_part_numbers_and_panics_reach_every_rank() {
         let with = |partition| Mesh::distribute(comm, two_squares, partition);
         assert!(matches!(
             mesh_error(with(Partition::from_parts([0]))),
-            MeshError::WrongLength {
+            MeshError::Length {
                 expected: 2,
                 found: 1,
                 ..

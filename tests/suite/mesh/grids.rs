@@ -96,10 +96,7 @@ fn senseless_sizes_are_refused() {
         MeshData::grid(Quad4, &[2, 0], &[1.0, 1.0]),
         MeshData::grid(Quad4, &[2, 2], &[1.0, f64::NAN]),
     ] {
-        assert!(matches!(
-            mesh_error(grid),
-            MeshError::InvalidArgument { .. }
-        ));
+        assert!(matches!(mesh_error(grid), MeshError::Invalid { .. }));
     }
     let huge = MeshData::grid(Tet10, &[usize::MAX; 3], &[1.0; 3]);
     assert!(matches!(mesh_error(huge), MeshError::TooLarge { .. }));

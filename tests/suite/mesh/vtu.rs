@@ -180,7 +180,7 @@ fn bad_arrays_on_one_rank_fail_everywhere_and_spare_the_earlier_file() {
         let error = mesh_error(mesh.vtu().point_data("t", 1, &values).write(&path));
         assert!(matches!(
             error,
-            MeshError::WrongLength {
+            MeshError::Length {
                 expected: 3,
                 found: 4,
                 ..
@@ -197,7 +197,7 @@ fn bad_arrays_on_one_rank_fail_everywhere_and_spare_the_earlier_file() {
         ] {
             assert!(matches!(
                 mesh_error(vtu.write(&path)),
-                MeshError::InvalidArgument { .. }
+                MeshError::Invalid { .. }
             ));
         }
         Vtu::check_writable(comm, &path).unwrap();

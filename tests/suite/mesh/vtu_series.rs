@@ -119,7 +119,7 @@ fn a_bad_frame_fails_everywhere_and_the_series_goes_on() {
         let mesh = spread(comm, mixed_strip).unwrap();
         for time in [1.0, 2.0] {
             let error = mesh_error(series.add(time, mesh.vtu().point_data("t", 1, &[0.0])));
-            assert!(matches!(error, MeshError::WrongLength { .. }));
+            assert!(matches!(error, MeshError::Length { .. }));
             add(comm, &mut series, time).unwrap();
         }
         for (time, cause) in [

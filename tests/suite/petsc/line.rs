@@ -267,9 +267,9 @@ impl NonlinearSystem for Line {
         if self.follows_contact {
             self.renew_plan();
             *matrix = Mat::from_plan(&self.plan)?;
-            self.nonzero_counts.push(matrix.nonzero_count());
+            self.nonzero_counts.push(matrix.global_nnz());
         }
-        match matrix.nonzero_count() {
+        match matrix.global_nnz() {
             0 => Ok(()),
             _ => self.assemble(matrix),
         }

@@ -16,7 +16,7 @@ fn products_and_norms_match_closed_forms() {
         let net = Bars::net(comm, kind, 8);
         let (matrix, bump) = (net.stiffness(), net.bump());
         assert_eq!((matrix.global_size(), bump.global_size()), (49, 49));
-        assert_eq!(matrix.nonzero_count(), 49 + 4 * 42);
+        assert_eq!(matrix.global_nnz(), 49 + 4 * 42);
         assert_relative_eq!(
             matrix.frobenius_norm().unwrap(),
             f64::sqrt(16.0 * 49.0 + 4.0 * 42.0),

@@ -71,7 +71,7 @@ fn a_prefix_keeps_solvers_apart() {
         assert!((9..=12).contains(&report.newton_iterations), "{report:?}");
         assert!(report.krylov_iterations > 2 * report.newton_iterations);
 
-        let is_invalid = |error| matches!(error, Error::Petsc(PetscError::InvalidArgument { .. }));
+        let is_invalid = |error| matches!(error, Error::Petsc(PetscError::Invalid { .. }));
         assert!(is_invalid(
             Ksp::with_prefix(net.stiffness(), "-heat_").unwrap_err()
         ));

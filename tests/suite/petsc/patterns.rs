@@ -41,7 +41,7 @@ fn newton_takes_the_same_steps_as_with_a_pattern_that_holds_every_contact() {
             let mut line = in_contact(comm, kind, &[2, 1], true);
             let (mut matrix, splits, mut x) = (line.matrix(), line.splits(), line.sample(guess));
             matrix.set_near_null_space(&[vec![1.0; x.len()]]).unwrap();
-            line.nonzero_counts.push(matrix.nonzero_count());
+            line.nonzero_counts.push(matrix.global_nnz());
             let mut shell = Shell::new(&mut line);
             if is_matrix_free {
                 shell = shell.operator(Line::multiply);

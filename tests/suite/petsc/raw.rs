@@ -43,7 +43,7 @@ unsafe extern "C" fn jacobian(
 
 /// A square matrix with room for three entries in a row.
 fn own_matrix(plan: &dyn Plan, rows: usize) -> Object {
-    let (comm, rows) = (plan.comm().raw().unwrap(), rows as Int);
+    let (comm, rows) = (plan.comm().as_raw().unwrap(), rows as Int);
     // SAFETY: the communicator is alive.
     get(|new| unsafe {
         MatCreateAIJ(
@@ -64,7 +64,7 @@ fn own_matrix(plan: &dyn Plan, rows: usize) -> Object {
 /// Solves with a SNES and a vector of the caller's, and with either side's matrix.
 pub fn solve_with_own_objects(line: Line, has_own_matrix: bool) {
     let (plan, matrix) = (line.plan.clone(), line.matrix());
-    let (comm, rows) = (plan.comm().raw().unwrap(), plan.owned_len());
+    let (comm, rows) = (plan.comm().as_raw().unwrap(), plan.owned_len());
     let target = match has_own_matrix {
         true => own_matrix(&plan, rows),
         false => matrix.as_raw().unwrap().cast(),

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use halofem::comm::{Comm, Threads};
-use halofem::plan::{AnyPlan, Element, ElementLoop, Elements, Layout, Pattern, Plan, PlanKind};
+use halofem::plan::{
+    AnyPlan, ElementIndex, ElementLoop, Elements, Layout, Pattern, Plan, PlanKind,
+};
 use nalgebra::{Matrix2, Matrix2x4};
 use num_complex::Complex64;
 
@@ -82,7 +84,7 @@ impl Membrane {
             .for_each(|(r, force)| *r += force.re);
     }
 
-    pub fn tangent(&self, cell: Element, u: &[f64], k: &mut [f64]) {
+    pub fn tangent(&self, cell: ElementIndex, u: &[f64], k: &mut [f64]) {
         for column in 0..8 {
             let mut u = Matrix2x4::from_column_slice(u).map(Complex64::from);
             u[column].im = 1e-100;
@@ -182,9 +184,10 @@ fn runs_repeat_bit_for_bit_and_partitions_agree_to_rounding() {
                 assert!(pairs().all(|(name, value)| (first[name] - value).abs() < 1e-13 * largest));
             }
             for run in (0..10).filter(|_| kind == PlanKind::Exchange) {
-                let is_late = |cell: Element| cell.index == 0 && run % comm.size() == comm.rank();
+                let is_late =
+                    |cell: ElementIndex| cell.index == 0 && run % comm.size() == comm.rank();
                 let (x, mut r) = (membrane.bent(), membrane.bent());
-                let kernel = |cell: Element, u: &[f64], r: &mut [f64]| {
+                let kernel = |cell: ElementIndex, u: &[f64], r: &mut [f64]| {
                     std::thread::sleep(Duration::from_millis(2 * u64::from(is_late(cell))));
                     membrane.residual(cell.index, u, r);
                 };
@@ -223,7 +226,7 @@ fn the_number_of_threads_changes_no_bit() {
             vec![0.0; plan.owned_len()],
         );
         let kernel =
-            |cell: Element, _: &[f64], out: &mut [f64]| out.fill((cell.index as f64).sin());
+            |cell: ElementIndex, _: &[f64], out: &mut [f64]| out.fill((cell.index as f64).sin());
         let (mut r, mut values) = (x.clone(), vec![0.0; plan.owned_nnz().unwrap()]);
         cells.residual(&x, &mut r, kernel).unwrap();
         cells.jacobian(&x, &mut values, kernel).unwrap();

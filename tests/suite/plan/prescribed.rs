@@ -2,7 +2,7 @@
 
 use halofem::comm::Comm;
 use halofem::error::PlanError;
-use halofem::plan::{AnyPlan, Element, ElementLoop, Elements, Layout, Pattern, Plan};
+use halofem::plan::{AnyPlan, ElementIndex, ElementLoop, Elements, Layout, Pattern, Plan};
 
 use super::worked::two_nodes;
 use super::{PLANS, cause};
@@ -38,7 +38,7 @@ fn a_value_given_once_reaches_all_holders_ties_and_later_ghosts() {
                 [[3.0, 5.0], [5.0, 4.0], [4.0, 3.0]][rank]
             );
 
-            let spring = |_: Element, u: &[f64], r: &mut [f64]| {
+            let spring = |_: ElementIndex, u: &[f64], r: &mut [f64]| {
                 r.copy_from_slice(&[u[0] - u[1], u[1] - u[0]])
             };
             let reactions = elements.reactions(&x, spring).unwrap();

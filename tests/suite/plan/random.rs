@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use approx::assert_relative_eq;
 use halofem::comm::{Comm, Op, Threads};
 use halofem::plan::{
-    AnyPlan, Colouring, Element, ElementLoop, ElementMap, Elements, Ghosted, Layout, NaturalId,
-    NaturalOrder, Pattern, Plan, PlanKind,
+    AnyPlan, Colouring, ElementIndex, ElementLoop, ElementMap, Elements, Ghosted, Layout,
+    NaturalId, NaturalOrder, Pattern, Plan, PlanKind,
 };
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
@@ -166,7 +166,7 @@ impl<'a> Part<'a> {
         pairs.iter().map(|pair| all[pair[1] as usize]).collect()
     }
 
-    fn matrix_kernel(&self, element: Element, u: &[f64], k: &mut [f64]) {
+    fn matrix_kernel(&self, element: ElementIndex, u: &[f64], k: &mut [f64]) {
         let number = self.numbers[element.set][element.index];
         for (at, k) in k.iter_mut().enumerate() {
             *k += entry(number, at / u.len(), at % u.len());
@@ -287,7 +287,7 @@ impl<'a> Part<'a> {
         let plan = self.plan(kind, &Pattern::from_elements(&self.sets));
         let own = &rows[plan.owned_range().start as usize..plan.owned_range().end as usize];
         let (x, mut owned) = (vec![0.0; own.len()], vec![f64::NAN; own.len()]);
-        let kernel = |element: Element, _: &[f64], r: &mut [f64]| {
+        let kernel = |element: ElementIndex, _: &[f64], r: &mut [f64]| {
             let number = self.numbers[element.set][element.index];
             r.iter_mut()
                 .enumerate()
@@ -334,7 +334,7 @@ impl<'a> Part<'a> {
             plan.comm().all_reduce_value(own, Op::Sum).unwrap()
         };
         assert_eq!(dot(&local, &y), dot(&owned, &again));
-        let mut sum = ghosted.begin_sum();
+        let mut sum = ghosted.start_sum();
         y.iter().zip(0..).for_each(|(&y, i)| sum.add(i, y));
         assert_eq!(sum.finish().unwrap(), again);
 
@@ -372,7 +372,7 @@ impl<'a> Part<'a> {
     fn inexact_sums(&self, kind: PlanKind) -> Vec<f64> {
         let plan = self.plan(kind, &Pattern::from_elements(&self.sets));
         let elements = ElementLoop::new(&plan, &self.sets).unwrap();
-        let kernel = |element: Element, u: &[f64], out: &mut [f64]| {
+        let kernel = |element: ElementIndex, u: &[f64], out: &mut [f64]| {
             let number = self.numbers[element.set][element.index];
             for (at, out) in out.iter_mut().enumerate() {
                 *out = (u[at % u.len()] + entry(number, at, 0)).sqrt();

@@ -5,7 +5,7 @@ use halofem::Result;
 use halofem::comm::{BlockRule, Comm, Op};
 use halofem::petsc::{Mat, Snes, Vector};
 use halofem::plan::{
-    AnyPlan, Colouring, Element, ElementLoop, Elements, Layout, NaturalOrder, Pattern,
+    AnyPlan, Colouring, ElementIndex, ElementLoop, Elements, Layout, NaturalOrder, Pattern,
 };
 
 use super::cook::{Membrane, N};
@@ -78,7 +78,7 @@ fn cooks_membrane_bends_as_published_with_a_tangent_or_with_colours() {
 }
 
 /// A spring whose force is its stretch plus that cubed.
-fn hardening(_: Element, u: &[f64], r: &mut [f64]) {
+fn hardening(_: ElementIndex, u: &[f64], r: &mut [f64]) {
     let stretch = u[1] - u[0];
     r.copy_from_slice(&[-1.0, 1.0].map(|sign| sign * (stretch + stretch.powi(3))));
 }
@@ -206,7 +206,7 @@ fn snes_carries_on_while_a_far_coupling_comes_slides_and_goes() {
                         r.copy_from_slice(&[-tension, tension - force * f64::from(is_last)]);
                     })
                 };
-                let kernel = |element: Element, _: &[f64], k: &mut [f64]| {
+                let kernel = |element: ElementIndex, _: &[f64], k: &mut [f64]| {
                     spring_matrix([1.0, stiffness][element.set], k)
                 };
                 let jacobian = |x: &[f64], matrix: &mut Mat| {

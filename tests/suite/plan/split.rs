@@ -66,7 +66,7 @@ fn interior_elements_are_computed_while_both_exchanges_travel() {
             let rows = plan.owned_range().zip(u.owned_mut());
             rows.for_each(|(row, u)| *u = (row + 1).pow(2) as f64);
 
-            let (updating, mut sum) = (u.begin_update().unwrap(), force.begin_sum());
+            let (updating, mut sum) = (u.start_update().unwrap(), force.start_sum());
             assert_eq!(updating.get(0), (first == 0).then_some(-3.0));
             let mut add = |bar: u32, stretch: f64| {
                 sum.add(bar, -stretch);
@@ -78,7 +78,7 @@ fn interior_elements_are_computed_while_both_exchanges_travel() {
                     updating.get(bar + 1).unwrap() - updating.get(bar).unwrap(),
                 )
             });
-            let u = updating.end().unwrap();
+            let u = updating.finish().unwrap();
             boundary
                 .iter()
                 .for_each(|&bar| add(bar, u[bar + 1] - u[bar]));
@@ -96,7 +96,7 @@ fn interior_elements_are_computed_while_both_exchanges_travel() {
             let mut expected = vec![-2.0; 8 * comm.size()];
             (expected[0], expected[8 * comm.size() - 1]) = (1.0, 16.0 * comm.size() as f64 - 1.0);
             assert_eq!(
-                comm.all_gather_vec(sending.end().unwrap()).unwrap(),
+                comm.all_gather_vec(sending.finish().unwrap()).unwrap(),
                 expected
             );
         }
@@ -109,7 +109,7 @@ fn a_sum_can_add_to_what_is_there() {
         let mut v = Ghosted::new(&ExchangePlan::new(&two_nodes(comm), None).unwrap()).unwrap();
         v.owned_mut()[0] = 100.0;
         v.update().unwrap();
-        let mut sum = v.begin_add();
+        let mut sum = v.start_add();
         sum.add(1, 1.0 + comm.rank() as f64);
         assert_eq!(sum.finish().unwrap(), [102.0 - comm.rank() as f64]);
     });
@@ -128,11 +128,11 @@ fn an_exchange_that_one_rank_abandons_leaves_nobody_waiting() {
             if comm.rank() == 0 {
                 assert_eq!(v.update().unwrap()[1], 2.0);
                 assert_eq!(v.update().unwrap()[1], 2.0);
-                assert_eq!(v.begin_sum().finish().unwrap(), [0.0]);
+                assert_eq!(v.start_sum().finish().unwrap(), [0.0]);
             } else {
-                drop(v.begin_update().unwrap());
-                std::mem::forget(v.begin_update().unwrap());
-                drop(v.begin_sum().send().unwrap());
+                drop(v.start_update().unwrap());
+                std::mem::forget(v.start_update().unwrap());
+                drop(v.start_sum().send().unwrap());
             }
             v.owned_mut()[0] = 5.0;
             assert_eq!(v.update().unwrap()[1], 5.0);

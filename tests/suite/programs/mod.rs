@@ -11,6 +11,7 @@ mod ironing;
 mod own_elements;
 mod partition;
 mod pencil;
+mod phase_field;
 mod plasticity;
 mod quickstart;
 

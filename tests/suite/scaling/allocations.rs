@@ -83,7 +83,7 @@ const WAYS: &[(&str, Prepare)] = &[
         let mut vector = Ghosted::new(&plan).unwrap();
         Box::new(move |_| {
             let value = vector.update()?[SHARED];
-            let mut sum = vector.begin_add();
+            let mut sum = vector.start_add();
             sum.add(SHARED, value);
             sum.finish().map(drop)
         })
@@ -91,13 +91,13 @@ const WAYS: &[(&str, Prepare)] = &[
     ("Ghosted, with two split exchanges in flight", |plan, _| {
         let [mut u, mut force] = [(); 2].map(|()| Ghosted::new(&plan).unwrap());
         Box::new(move |_| {
-            let updating = u.begin_update()?;
-            let mut sum = force.begin_sum();
+            let updating = u.start_update()?;
+            let mut sum = force.start_sum();
             sum.add(SHARED, 1.0);
             let mut sending = sum.send()?;
             sending.add(FIXED[0], 1.0)?;
-            updating.end()?;
-            sending.end().map(drop)
+            updating.finish()?;
+            sending.finish().map(drop)
         })
     }),
 ];

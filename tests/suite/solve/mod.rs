@@ -1,5 +1,6 @@
 //! Whole solves, with real PETSc under `mpirun`.
 
+mod bounds;
 mod checkpoints;
 mod checkpoints_format;
 #[cfg(target_os = "linux")]

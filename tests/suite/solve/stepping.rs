@@ -44,7 +44,7 @@ fn conductor(comm: &Comm) -> (Solver, ScalarField, [Parameter; 2]) {
 fn steps_of(solver: &mut Solver, path: &LoadPath) -> Vec<(f64, usize)> {
     let mut steps = Vec::new();
     let note = |step: &Step| {
-        steps.push((step.value(), step.cutbacks()));
+        steps.push((step.value(), step.report().cutbacks));
         Ok(())
     };
     let report = solver.follow(path, note).unwrap();
@@ -154,7 +154,7 @@ fn an_inverted_cell_is_cured(comm: &Comm, plan: PlanKind) {
         assert!(step.time() > std::mem::replace(&mut time, step.time()));
         planned.extend(step.is_planned().then_some(step.value()));
         if step.number() == 1 {
-            assert_eq!((step.value(), step.cutbacks()), (0.75, 1));
+            assert_eq!((step.value(), step.report().cutbacks), (0.75, 1));
             let line = step.to_string();
             assert!(line.starts_with("step 0.5000/2") && line.ends_with("1 cutback"));
         }
