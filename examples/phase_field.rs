@@ -78,9 +78,9 @@ fn program(world: &Comm, arguments: Arguments) -> Result<()> {
     // The crack is one cell wide, which adds to its energy. It releases all that the strip stores ahead.
     let effective = toughness * (1.0 + 3.0 / 8.0 * cell / SPREAD);
     let critical = (2.0 * effective * HEIGHT / young).sqrt();
+    // No step lands on that opening, where the crack would creep for thousands of turns.
     let path = LoadPath::new()
-        .leg([(opening, 0.9 * critical)], 3)
-        .leg([(opening, 1.2 * critical)], 10)
+        .leg([(opening, 1.2 * critical)], 15)
         .leg([(opening, 0.0)], 1);
     let mut curve = vec![[0.0; 2]];
     solver.follow(&path, |step| {

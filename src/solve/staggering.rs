@@ -9,7 +9,7 @@ use crate::fem::Field;
 use crate::petsc::Criteria;
 use crate::plan::Plan;
 
-/// A crack that runs advances by about a cell in each.
+/// A crack that runs advances by a cell at most in each.
 const MOST_TURNS: usize = 10_000;
 
 /// Newton's method is first tried on all fields once a turn changes the staggered one by less than this

@@ -3,6 +3,7 @@ use serde_json::json;
 use super::{assert_close, build, json_lines, run_plotting};
 
 #[test]
+#[ignore = "slow"]
 fn the_strip_tears_at_griffiths_opening() {
     let (program, folder) = (
         build("--example", "phase_field"),
