@@ -73,6 +73,11 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         let includes = [own, petsc.include_paths.clone(), shared].concat();
         check_configuration(&petsc, &includes)?;
         generate_bindings(&includes)?;
+        // For C code: other crates read DEP_PETSC_INCLUDE, and our own tests the variable.
+        let folders = env::join_paths(&includes)
+            .map_err(|cause| format!("PETSc's folder cannot be on a search path: {cause}"))?;
+        println!("cargo::metadata=include={}", folders.display());
+        println!("cargo::rustc-env=PETSC_INCLUDE={}", folders.display());
         link(&petsc, &mpi.lib_paths)
     }
 

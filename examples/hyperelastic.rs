@@ -14,19 +14,22 @@ use clap::Parser;
 use halofem::comm::{Comm, Op};
 use halofem::expr::{Scalar, Tensor, derivative};
 use halofem::fem::{Model, Point, Region};
-use halofem::mesh::{Mesh, Vtu};
+use halofem::mesh::{Mesh, MeshData, Partition, Vtu};
 use halofem::plan::PlanKind;
 use halofem::solve::{Cutback, Solver};
 use halofem::{Error, Result};
 use serde_json::json;
 
+/// Inside the program, so that an installed copy runs from any folder.
+const BRACKET: &[u8] = include_bytes!("../meshes/bracket-tet4.msh");
+
 /// Solves a neo-Hookean part, in plane strain if z is constant. Runs alone or under mpirun.
 #[derive(Parser)]
 #[command(allow_negative_numbers = true)]
 struct Arguments {
-    /// A Gmsh file
-    #[arg(long, value_name = "FILE", default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/meshes/bracket-tet4.msh"))]
-    mesh: PathBuf,
+    /// A Gmsh, Abaqus or VTK file, in place of the built-in bracket
+    #[arg(long, value_name = "FILE")]
+    mesh: Option<PathBuf>,
     /// The group that is clamped
     #[arg(long, value_name = "GROUP", default_value = "clamp")]
     fix: String,
@@ -177,7 +180,14 @@ fn program(world: &Comm, arguments: Arguments) -> Result<()> {
     if let Some(path) = &arguments.output {
         Vtu::check_writable(world, path)?;
     }
-    let mesh = Mesh::read(world, &arguments.mesh)?;
+    let mesh = match &arguments.mesh {
+        Some(path) => Mesh::read(world, path)?,
+        None => Mesh::distribute(
+            world,
+            || MeshData::parse("bracket.msh", BRACKET),
+            Partition::default(),
+        )?,
+    };
     match (mesh.dim(), mesh.space_dim()) {
         (2, 2) => solve::<2>(&mesh, &arguments),
         (3, _) => solve::<3>(&mesh, &arguments),

@@ -43,12 +43,13 @@ mod with_mpi {
     use std::ffi::OsStr;
     use std::process::{Command, ExitCode};
     use std::sync::{Mutex, PoisonError};
+    use std::time::{Duration, Instant};
 
     use halofem::comm::Comm;
 
     const RANKS: &str = "HALOFEM_TEST_RANKS";
     const FINISHED: &str = "the job ran to its end";
-    const TIME_LIMIT_SECONDS: &str = "240";
+    const TIME_LIMIT: Duration = Duration::from_secs(240);
 
     /// How a job under `mpirun` ended.
     #[derive(Debug)]
@@ -117,7 +118,7 @@ mod with_mpi {
         let mut command = Command::new("timeout");
         command.args([
             "--kill-after=5",
-            TIME_LIMIT_SECONDS,
+            &TIME_LIMIT.as_secs().to_string(),
             "mpirun",
             "-n",
             &size.to_string(),
@@ -146,6 +147,7 @@ mod with_mpi {
                 command.env(name, value);
             }
         }
+        let start = Instant::now();
         let output = command
             .output()
             .expect("`timeout` and `mpirun` are installed");
@@ -154,8 +156,9 @@ mod with_mpi {
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
             stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
         };
+        // The status cannot tell, since a rank that was killed gives the same as `timeout`.
         assert!(
-            !matches!(output.status.code(), Some(124 | 137)),
+            start.elapsed() < TIME_LIMIT,
             "hung on {size} ranks: {outcome:?}"
         );
         outcome

@@ -7,9 +7,14 @@ mod contact;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod expr;
+#[cfg(all(feature = "petsc", target_os = "linux"))]
+mod faults;
 mod fem;
+#[cfg(feature = "petsc")]
+mod folder_jobs;
 mod grid;
 mod launch;
+mod layers;
 mod mechanics;
 mod mesh;
 #[cfg(feature = "petsc")]

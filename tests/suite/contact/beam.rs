@@ -7,7 +7,7 @@ use halofem::mesh::Entities;
 use halofem::solve::{LoadPath, Solver};
 
 use super::*;
-use crate::solve::checkpoints_support::{on_root, run, when_launched};
+use crate::folder_jobs::{on_root, run, when_launched};
 
 struct Beam {
     solver: Solver,

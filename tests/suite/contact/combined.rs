@@ -8,7 +8,7 @@ use halofem::mechanics::{Bilinear, Contact, J2Plasticity, LinearElastic, Obstacl
 use halofem::solve::{LoadPath, Solver};
 
 use super::*;
-use crate::solve::checkpoints_support::{in_folders, on_root};
+use crate::folder_jobs::{in_folders, on_root};
 
 /// A rough plane presses on a plastic layer, which is bonded to a foot, which stands on a rough base.
 fn press_drag_and_tear(

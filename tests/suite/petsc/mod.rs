@@ -7,6 +7,8 @@ mod downhill;
 mod failures;
 mod groups;
 mod hosted;
+#[cfg(target_os = "linux")]
+mod in_c;
 mod line;
 mod linear;
 mod matrices;

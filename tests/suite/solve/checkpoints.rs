@@ -16,6 +16,7 @@ use super::checkpoints_format::{Cursor, tables, take_apart};
 use super::checkpoints_support::*;
 use super::rank_counts;
 use crate::allocator::measure;
+use crate::folder_jobs::*;
 use crate::launch::quick_or_full;
 use crate::mesh::vtu::array;
 use crate::plan::PLANS;

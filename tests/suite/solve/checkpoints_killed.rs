@@ -13,33 +13,13 @@ use halofem::solve::Step;
 use twox_hash::XxHash64;
 
 use super::checkpoints_support::*;
+use crate::folder_jobs::*;
 use crate::launch::quick_or_full;
 use crate::plan::PLANS;
 
 const CHECKPOINT: &str = "checkpoint";
 const CURVE: &str = "curve";
 const READY: &str = "ready";
-
-/// Runs `job` while no file may grow beyond so many bytes. A write that would, calls `handler`.
-pub fn with_room_for<T>(bytes: u64, handler: libc::sighandler_t, job: impl FnOnce() -> T) -> T {
-    let mut usual = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the pointers are valid, and the handlers do nothing or wait.
-    unsafe {
-        libc::signal(libc::SIGXFSZ, handler);
-        assert_eq!(libc::getrlimit(libc::RLIMIT_FSIZE, &mut usual), 0);
-        let limit = libc::rlimit {
-            rlim_cur: bytes,
-            ..usual
-        };
-        assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &limit), 0);
-        let value = job();
-        assert_eq!(libc::setrlimit(libc::RLIMIT_FSIZE, &usual), 0);
-        value
-    }
-}
 
 extern "C" fn wait_for_ever(_signal: libc::c_int) {
     loop {

@@ -15,6 +15,7 @@ use super::checkpoints_format::{Record, contents, seal, take_apart};
 use super::checkpoints_support::*;
 use super::rank_counts;
 use crate::allocator::measure;
+use crate::folder_jobs::*;
 use crate::launch::quick_or_full;
 use crate::plan::PLANS;
 
@@ -323,9 +324,7 @@ fn failed_saves(comm: &Comm, folder: &Path) {
     // As on a full disk, writing fails part of the way.
     #[cfg(target_os = "linux")]
     for room in [10, 1000] {
-        super::checkpoints_killed::with_room_for(room, libc::SIG_IGN, || {
-            check(&path, "File too large")
-        });
+        with_room_for(room, libc::SIG_IGN, || check(&path, "File too large"));
     }
     on_root(comm, || {
         let mut permissions = path.metadata().unwrap().permissions();

@@ -1,7 +1,6 @@
-//! Plastic models to save, and jobs that share a folder.
+//! Plastic models to save.
 
 use std::f64::consts::FRAC_PI_2;
-use std::ffi::OsString;
 use std::path::Path;
 
 use halofem::comm::Comm;
@@ -10,68 +9,6 @@ use halofem::mechanics::{J2Plasticity, LinearElastic, Solid};
 use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::plan::PlanKind;
 use halofem::solve::{LoadPath, Solver};
-
-use crate::launch::{Outcome, mpirun, on_mpi};
-
-const FOLDER: &str = "HALOFEM_TEST_FOLDER";
-const ORDERS: &str = "HALOFEM_TEST_ORDERS";
-
-/// In a process that [`launch`] started, runs `job` with the folder and the orders, and exits.
-pub fn when_launched(job: impl Fn(&Comm, &Path, &str)) {
-    if let (Some(folder), Ok(orders)) = (std::env::var_os(FOLDER), std::env::var(ORDERS)) {
-        on_mpi(&[], |comm| job(comm, folder.as_ref(), &orders));
-    }
-}
-
-/// Runs the calling test under `mpirun`. A rank that is killed counts as a failure, not as a hang.
-pub fn launch(size: usize, folder: &Path, orders: &str) -> Outcome {
-    let thread = std::thread::current();
-    let arguments: [OsString; 9] = [
-        "-c".into(),
-        "env \"$@\" || exit 1".into(),
-        "sh".into(),
-        format!("{FOLDER}={}", folder.display()).into(),
-        format!("{ORDERS}={orders}").into(),
-        std::env::current_exe().unwrap().into(),
-        thread.name().unwrap().into(),
-        "--exact".into(),
-        "--nocapture".into(),
-    ];
-    mpirun(size, "sh", arguments)
-}
-
-pub fn run(size: usize, folder: &Path, orders: &str) {
-    let outcome = launch(size, folder, orders);
-    assert!(
-        outcome.success,
-        "{orders} on {size} ranks:\n{}\n{}",
-        outcome.stdout, outcome.stderr
-    );
-}
-
-/// Runs `job` on each number of ranks, in a new folder each time.
-pub fn in_folders(sizes: &[usize], job: impl Fn(&Comm, &Path)) {
-    when_launched(|comm, folder, _| job(comm, folder));
-    for &size in sizes {
-        run(size, tempfile::tempdir().unwrap().path(), "all");
-    }
-}
-
-/// Changes files on rank 0, while no other rank looks.
-pub fn on_root(comm: &Comm, job: impl FnOnce()) {
-    comm.barrier().unwrap();
-    if comm.rank() == 0 {
-        job();
-    }
-    comm.barrier().unwrap();
-}
-
-pub fn temporary_files(folder: &Path) -> Vec<std::fs::DirEntry> {
-    let entries = folder.read_dir().unwrap().flatten();
-    entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(".halofem-"))
-        .collect()
-}
 
 /// A quarter of a thick, perfectly plastic cylinder, whose bore is pushed outwards.
 pub struct Cylinder {

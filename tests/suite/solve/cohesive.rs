@@ -12,8 +12,8 @@ use halofem::plan::PlanKind;
 use halofem::solve::{LoadPath, Solver};
 use nalgebra::Matrix3;
 
-use super::checkpoints_support::{in_folders, on_root};
 use super::rank_counts;
+use crate::folder_jobs::{in_folders, on_root};
 use crate::launch::quick_or_full;
 use crate::mechanics::cohesive::{FACES, two_blocks};
 use crate::petsc::problems::with_options;
