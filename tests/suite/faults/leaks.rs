@@ -95,7 +95,6 @@ fn slide_to_and_fro(comm: &Comm, steps: usize) -> Result<()> {
     let leaky = usage(comm);
     assert!(leaky.heap > after.heap + 100_000, "{after:?} {leaky:?}");
     assert!(leaky.petsc > after.petsc && leaky.communicators > after.communicators + 4);
-    println!("{before:?} {after:?} {leaky:?}");
     Ok(())
 }
 
@@ -109,5 +108,4 @@ fn steps_with_plan_updates_leak_no_memory_petsc_objects_or_communicators() {
     );
     let outcome = launch_with(&counting, 2, folder.path(), quick_or_full("100", "1000"));
     assert!(outcome.success, "{}\n{}", outcome.stdout, outcome.stderr);
-    println!("{}", outcome.stdout);
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use halofem::comm::Comm;
-use halofem::mesh::{CellType, Mesh, MeshData, Partition, Vtu};
+use halofem::mesh::{CellType, Mesh, MeshData, Partition};
 use halofem::petsc::{Ksp, Mat, NonlinearSystem, Shell, Snes};
 use halofem::plan::{Plan, PlanKind};
 use halofem::{Error, Result};
@@ -57,7 +57,7 @@ fn job(comm: &Comm, folder: &Path, orders: &str) -> Result<()> {
     Ksp::new(matrix)?.solve_shell(shell, &load, &mut x)?;
 
     reach("output")?;
-    Vtu::new(&mesh).write(folder.join("square.vtu"))
+    mesh.vtu().write(folder.join("square.vtu"))
 }
 
 #[test]
