@@ -22,6 +22,12 @@ pub struct Call<'a, O> {
     pub(super) operation: O,
 }
 
+impl<O> std::fmt::Debug for Call<'_, O> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Call").finish_non_exhaustive()
+    }
+}
+
 /// What a [`Call`] does. It is one of the types in [`operations`](super::operations).
 pub trait Operation: sealed::Prepare + Sized {
     /// What [`Request::wait`] gives: the buffers, and for a receive also its [`Status`].

@@ -14,6 +14,18 @@ use crate::error::CommError;
 /// A group of ranks that can talk to each other. Traffic of different communicators never mixes.
 ///
 /// Clones share one communicator, which is released when the last of them is dropped.
+///
+/// ```
+/// use halofem::comm::Op;
+///
+/// let ranks = halofem::comm::Threads::new(4).run(|comm| -> halofem::Result<()> {
+///     let pair = comm.split(comm.rank() as u32 / 2, 0)?;
+///     let sum = pair.all_reduce_value(comm.rank() as u32, Op::Sum)?;
+///     assert_eq!(sum, [1, 1, 5, 5][comm.rank()]);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Clone)]
 pub struct Comm {
     pub(super) backend: Arc<dyn Backend>,

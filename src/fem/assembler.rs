@@ -23,6 +23,26 @@ use crate::{Result, huge_pages};
 /// Its vectors are the owned vectors of its [plan](Self::plan), which hold the free unknowns only.
 /// It uses as many threads as the current `rayon` pool has. With the exchange plan, one partition
 /// gives the same bits on every run and for any number of threads.
+///
+/// ```
+/// use halofem::fem::{Assembler, Model, Region};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::plan::{Plan, PlanKind};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let mesh = Mesh::grid(comm, CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+///     let mut model = Model::<2>::new(&mesh)?;
+///     let heat = model.scalar_field("temperature");
+///     model.energy(Region::ALL, |p| 0.5 * p.grad(heat).norm_squared())?;
+///     let mut assembler = Assembler::new(&model, PlanKind::Exchange)?;
+///     let uniform = vec![7.0; assembler.plan().owned_len()];
+///     let mut residual = uniform.clone();
+///     assembler.at(&uniform)?.residual(&mut residual)?;
+///     assert!(residual.iter().all(|flow| flow.abs() < 1e-12));
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Debug)]
 pub struct Assembler {
     pub(super) context: Context,

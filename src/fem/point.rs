@@ -29,6 +29,12 @@ pub struct Point<'a, const D: usize> {
     fault: OnceCell<Error>,
 }
 
+impl<const D: usize> std::fmt::Debug for Point<'_, D> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Point").finish_non_exhaustive()
+    }
+}
+
 impl<const D: usize> Point<'_, D> {
     pub(super) fn trace(
         names: &Names,

@@ -11,6 +11,27 @@ use crate::plan::Plan;
 /// A model with a value for every unknown, ghosts included. [`Assembler::at`] makes one.
 ///
 /// Nothing is remembered from one call to the next.
+///
+/// ```
+/// use halofem::fem::{Assembler, Model, Region};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::plan::{Plan, PlanKind};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let mesh = Mesh::grid(comm, CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+///     let mut model = Model::<2>::new(&mesh)?;
+///     let heat = model.scalar_field("temperature");
+///     model.energy(Region::ALL, |p| 0.5 * p.grad(heat).norm_squared())?;
+///     model.fix_with(heat, Region::ALL, |p| 2.0 * p.position()[0])?;
+///     let mut assembler = Assembler::new(&model, PlanKind::Exchange)?;
+///     let x = vec![0.0; assembler.plan().owned_len()];
+///     let state = assembler.at(&x)?;
+///     assert!((state.energy()? - 2.0).abs() < 1e-12);
+///     assert!((state.reaction(heat, "xmax")? - 2.0).abs() < 1e-12);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Debug)]
 pub struct State<'a> {
     /// Calls change only its scratch space.

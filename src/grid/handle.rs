@@ -14,6 +14,19 @@ use crate::error::{CommError, GridError};
 ///
 /// It holds no values, only its own duplicate of the communicator and scratch space. Its collective
 /// calls take effect in the order in which they are made, [queued](Self::queue) or not.
+///
+/// ```
+/// use halofem::grid::{Axis, Grid, GridConfig};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let grid = Grid::new(comm, GridConfig::new([4, 6, 8]).with_process_grid([2, 1]))?;
+///     let (along_x, along_y) = (grid.pencil(Axis::X), grid.pencil(Axis::Y));
+///     let heights = along_x.sample(|[_, y, _]| y as f64);
+///     assert_eq!(grid.transposed(&along_x, &heights, &along_y)?[[0, 5, 0]], 5.0);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Debug)]
 pub struct Grid {
     pub(super) shared: Arc<Shared>,

@@ -10,6 +10,25 @@ use crate::fem::{Expression, Model, Point, Region, VectorField};
 ///
 /// In two dimensions it is in plane strain and of unit thickness, unless the model is
 /// [axisymmetric](Model::axisymmetric) or [plane stress](Self::plane_stress) is chosen.
+///
+/// ```
+/// use halofem::fem::{Assembler, Model, Region};
+/// use halofem::mechanics::{LinearElastic, Solid};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::plan::PlanKind;
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let mesh = Mesh::grid(comm, CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+///     let mut model = Model::<2>::new(&mesh)?;
+///     let u = model.vector_field("displacement");
+///     Solid::new(u).add(&mut model, Region::ALL, |_| LinearElastic::new(200.0, 0.0))?;
+///     model.fix_with(u, Region::ALL, |p| 0.01 * p.position())?;
+///     let mut assembler = Assembler::new(&model, PlanKind::Exchange)?;
+///     assert!((assembler.at(&[])?.reaction(u, "xmax")?[0] - 2.0).abs() < 1e-12);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Solid<const D: usize> {
     pub(super) displacement: VectorField<D>,

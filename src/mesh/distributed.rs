@@ -13,6 +13,18 @@ use crate::comm::Comm;
 /// Cells follow a Hilbert curve and have a positive Jacobian. Nodes are in the order in which the
 /// cells first touch them: the owned ones first, and any that only ghost cells use last. A mesh
 /// never changes, and clones share their data.
+///
+/// ```
+/// use halofem::mesh::{CellType, Mesh};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let mesh = Mesh::grid(comm, CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+///     assert_eq!(mesh.global_node_count(), 25);
+///     assert_eq!(mesh.refine()?.global_node_count(), 81);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Clone)]
 pub struct Mesh(pub(super) Arc<Inner>);
 

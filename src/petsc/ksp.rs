@@ -38,6 +38,23 @@ pub struct LinearReport {
 /// 1e-10 with algebraic multigrid: conjugate gradients if the matrix is marked as symmetric, and
 /// GMRES otherwise. PETSc's options override all of this. The factors or the multigrid hierarchy
 /// are kept until the matrix is assembled again.
+///
+/// ```
+/// use halofem::petsc::{Ksp, Mat};
+/// # use halofem::plan::{Elements, ExchangePlan, Layout, Pattern};
+///
+/// let world = halofem::init()?;
+/// # let layout = Layout::from_ids(&world, &[0, 1])?;
+/// # let points = [Elements::new(layout.fields()[0], 1, [0, 1])];
+/// # let plan = ExchangePlan::new(&layout, Some(&Pattern::from_elements(&points)))?;
+/// // The plan has two rows, and a diagonal pattern.
+/// let mut matrix = Mat::from_plan(&plan)?;
+/// matrix.assemble(|values| Ok(values.copy_from_slice(&[3.0, 4.0])))?;
+/// let mut x = [0.0; 2];
+/// Ksp::new(matrix)?.solve(&[6.0, 2.0], &mut x)?;
+/// assert!((x[0] - 2.0).abs() + (x[1] - 0.5).abs() < 1e-12);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 pub struct Ksp {
     /// `None` after a failure, which may leave PETSc's solver in any state.
     engine: Option<Engine>,

@@ -16,19 +16,18 @@ type SetUp<'a, S> = Box<dyn FnMut(&mut S, &Mat) -> Result<()> + 'a>;
 /// All ranks make each call together, so the functions may communicate. An error or a panic on any
 /// rank ends the solve with that error on all of them.
 ///
-/// ```no_run
+/// ```
 /// use halofem::petsc::{Ksp, Mat, Shell};
 ///
-/// fn divide(comm: &halofem::comm::Comm, mut weights: Vec<f64>, b: &[f64]) -> halofem::Result<Vec<f64>> {
-///     let mut ksp = Ksp::new(Mat::without_entries(comm, b.len())?)?;
-///     let shell = Shell::new(&mut weights).operator(|weights, x, y| {
-///         (0..y.len()).for_each(|i| y[i] = weights[i] * x[i]);
-///         Ok(())
-///     });
-///     let mut x = vec![0.0; b.len()];
-///     ksp.solve_shell(shell, b, &mut x)?;
-///     Ok(x)
-/// }
+/// let world = halofem::init()?;
+/// let (mut weights, mut x) = ([2.0, 4.0], [0.0; 2]);
+/// let shell = Shell::new(&mut weights).operator(|weights, x, y| {
+///     (0..y.len()).for_each(|i| y[i] = weights[i] * x[i]);
+///     Ok(())
+/// });
+/// Ksp::new(Mat::without_entries(&world, 2)?)?.solve_shell(shell, &[1.0, 1.0], &mut x)?;
+/// assert!((x[0] - 0.5).abs() + (x[1] - 0.25).abs() < 1e-9);
+/// # Ok::<(), halofem::Error>(())
 /// ```
 #[must_use]
 pub struct Shell<'a, S> {

@@ -68,6 +68,18 @@ impl Rows {
 /// A PETSc vector with one entry for each row of a plan.
 ///
 /// It dereferences to the slice of the entries that this rank owns.
+///
+/// ```
+/// use halofem::petsc::Vector;
+/// use halofem::plan::{ExchangePlan, Layout};
+///
+/// let world = halofem::init()?;
+/// let plan = ExchangePlan::new(&Layout::from_ids(&world, &[0, 1])?, None)?;
+/// let mut x = Vector::from_plan(&plan)?;
+/// x.copy_from_slice(&[3.0, 4.0]);
+/// assert_eq!(x.dot(&x)?, 25.0);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 pub struct Vector {
     handle: Handle<ffi::_p_Vec>,
     entries: Rc<SharedArray<f64>>,

@@ -15,6 +15,25 @@ use crate::comm::Comm;
 /// error, and a NaN makes SNES shorten its step. The bits do not depend on the number of threads.
 ///
 /// All methods take `&self`, so that a solver's two closures can share the loop.
+///
+/// ```
+/// use halofem::plan::{ElementLoop, Elements, ExchangePlan, Layout, Pattern, Plan};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     // Both ranks have node 20.
+///     let layout = Layout::from_ids(comm, [&[10, 20], &[20, 30]][comm.rank()])?;
+///     let cells = [Elements::new(layout.fields()[0], 2, [0, 1])];
+///     let plan = ExchangePlan::new(&layout, Some(&Pattern::from_elements(&cells)))?;
+///     let bars = ElementLoop::new(&plan, &cells)?;
+///     let x = vec![1.5; plan.owned_len()];
+///     let (mut owned, mut local) = (x.clone(), [0.0; 2]);
+///     bars.residual(&x, &mut owned, |_, u, r| r.copy_from_slice(u))?;
+///     plan.scatter_forward(&owned, &mut local)?;
+///     assert_eq!(local, [[1.5, 3.0], [3.0, 1.5]][comm.rank()]);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Debug)]
 pub struct ElementLoop {
     comm: Comm,

@@ -15,6 +15,22 @@ use crate::comm::Comm;
 /// Sums take the rank's own part first,
 /// then its neighbours' by ascending rank, so that they repeat bit for bit. The methods are those
 /// of [`Plan`].
+///
+/// ```
+/// use halofem::plan::{ExchangePlan, Layout, Plan};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     // Both ranks have node 20.
+///     let layout = Layout::from_ids(comm, [&[10, 20], &[20, 30]][comm.rank()])?;
+///     let plan = ExchangePlan::new(&layout, None)?;
+///     let (mut local, mut owned) = ([1.0; 2], vec![0.0; plan.owned_len()]);
+///     plan.reverse_add(&local, &mut owned)?;
+///     plan.scatter_forward(&owned, &mut local)?;
+///     assert_eq!(local, [[1.0, 2.0], [2.0, 1.0]][comm.rank()]);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Clone, Debug)]
 pub struct ExchangePlan {
     shared: Arc<Shared>,

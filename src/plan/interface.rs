@@ -166,7 +166,8 @@ pub trait Plan: Sealed + Send + Sync {
     }
 
     /// Like [`make_scatter_rev_add`](Self::make_scatter_rev_add), for a function that adds to the
-    /// pattern's entries. The closure [sets](Self::reverse_add_matrix) the matrix values.
+    /// pattern's entries. The closure [sets](Self::reverse_add_matrix) the matrix values. Calling it is
+    /// collective.
     fn make_scatter_rev_add_matrix<A: ?Sized, F>(
         &self,
         mut function: F,

@@ -48,22 +48,20 @@ const PLANE_DIRECT_LIMIT: u64 = 250_000;
 /// alone would invert the cells next to it. A step that fails is [cut back](Cutback). [`Snes`] has
 /// the defaults, which PETSc's options override.
 ///
-/// ```no_run
+/// ```
 /// use halofem::fem::{Model, Region};
-/// use halofem::{mesh::Mesh, solve::Solver};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::solve::Solver;
 ///
-/// halofem::run(|world| {
-///     let mut model = Model::<2>::new(&Mesh::read(world, "meshes/plate-tri6.msh")?)?;
-///     let height = model.scalar_field("height");
-///     let lift = model.parameter("lift");
-///     model.energy(Region::ALL, |p| (1.0 + p.grad(height).norm_squared()).sqrt())?;
-///     model.fix(height, "clamp", 0.0)?;
-///     model.fix(height, "load", lift)?;
-///     Solver::new(&model)?.ramp(lift, 0.0..=1.0, 4, |step| {
-///         step.write_vtu(format!("soap-film-{}.vtu", step.number()))
-///     })?;
-///     Ok(())
-/// });
+/// let world = halofem::init()?;
+/// let mut film = Model::<2>::new(&Mesh::grid(&world, CellType::Tri3, &[4, 4], &[1.0, 1.0])?)?;
+/// let (height, lift) = (film.scalar_field("height"), film.parameter("lift"));
+/// film.energy(Region::ALL, |p| (1.0 + p.grad(height).norm_squared()).sqrt())?;
+/// film.fix(height, "xmin", 0.0)?;
+/// film.fix(height, "xmax", lift)?;
+/// let report = Solver::new(&film)?.ramp(lift, 0.0..=0.75, 3, |step| Ok(println!("{step}")))?;
+/// assert!((report.energy - 1.25).abs() < 1e-9);
+/// # Ok::<(), halofem::Error>(())
 /// ```
 pub struct Solver {
     assembler: Assembler,
@@ -96,6 +94,12 @@ pub struct Solver {
     /// The body's size, if it has a displacement.
     length: f64,
     watchdog: Watchdog,
+}
+
+impl std::fmt::Debug for Solver {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Solver").finish_non_exhaustive()
+    }
 }
 
 impl Solver {

@@ -15,6 +15,8 @@ mod folder_jobs;
 mod grid;
 mod launch;
 mod layers;
+#[cfg(feature = "petsc")]
+mod manual;
 mod mechanics;
 mod mesh;
 #[cfg(feature = "petsc")]

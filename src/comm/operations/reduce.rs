@@ -23,6 +23,12 @@ pub struct Reduce<S, R, V = Rooted> {
     variant: V,
 }
 
+impl<S, R, V> std::fmt::Debug for Reduce<S, R, V> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Reduce").finish_non_exhaustive()
+    }
+}
+
 enum Choice {
     Builtin(Op),
     Custom(Operator),

@@ -27,6 +27,23 @@ use crate::mesh::Mesh;
 /// All ranks must describe the same model, and declare its fields, parameters and history in the
 /// same order. Adding to it sends no messages, and fails alike on all ranks. Fields are
 /// isoparametric: they have one value at every node of their region.
+///
+/// ```
+/// use halofem::fem::{Assembler, Model, Region};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::plan::{Plan, PlanKind};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let mesh = Mesh::grid(comm, CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+///     let mut model = Model::<2>::new(&mesh)?;
+///     let heat = model.scalar_field("temperature");
+///     model.energy(Region::ALL, |p| 0.5 * p.grad(heat).norm_squared())?;
+///     model.fix(heat, "xmin", 0.0)?;
+///     assert_eq!(Assembler::new(&model, PlanKind::Exchange)?.plan().global_size(), 20);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Debug)]
 pub struct Model<const D: usize> {
     pub(super) names: Names,

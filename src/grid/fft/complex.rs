@@ -15,6 +15,22 @@ use crate::grid::{Axis, Grid, GridElement, Pencil};
 /// Forward, it is the sum of u(x) exp(-2πi k·x/n) over all points. Backward, it has the other sign
 /// and divides by their number. Arrays need their pencils' extents but may have any strides, so
 /// [interiors](Pencil::interior) will do. Inputs are left unchanged.
+///
+/// ```
+/// use halofem::grid::{Fft, Grid, GridConfig};
+/// use num_complex::Complex64;
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     let grid = Grid::new(comm, GridConfig::new([4, 6, 8]).with_process_grid([2, 1]))?;
+///     let mut fft = Fft::<f64>::new(&grid)?;
+///     let pulse = fft.physical().sample(|at| Complex64::from(f64::from(at == [0; 3])));
+///     let mut spectrum = fft.spectral().zeros();
+///     fft.forward(&pulse, &mut spectrum)?;
+///     assert!(spectrum.iter().all(|wave| (wave - 1.0).norm() < 1e-12));
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 pub struct Fft<T> {
     sweep: Sweep,
     lines: [Lines<T>; 3],

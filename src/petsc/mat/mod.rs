@@ -26,6 +26,20 @@ use marks::Marks;
 /// A square PETSc AIJ matrix with exactly the pattern of a plan.
 ///
 /// PETSc works directly on the array that [`assemble`](Self::assemble) lends, so nothing is copied.
+///
+/// ```
+/// use halofem::petsc::Mat;
+/// use halofem::plan::{Elements, ExchangePlan, Layout, Pattern};
+///
+/// let world = halofem::init()?;
+/// let layout = Layout::from_ids(&world, &[0, 1])?;
+/// let points = [Elements::new(layout.fields()[0], 1, [0, 1])];
+/// let plan = ExchangePlan::new(&layout, Some(&Pattern::from_elements(&points)))?;
+/// let mut matrix = Mat::from_plan(&plan)?;
+/// matrix.assemble(|values| Ok(values.copy_from_slice(&[3.0, 4.0])))?;
+/// assert_eq!(matrix.frobenius_norm()?, 5.0);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 pub struct Mat {
     handle: Handle<ffi::_p_Mat>,
     /// `None` for a matrix without entries.

@@ -51,8 +51,9 @@ pub struct NonlinearReport {
 /// [`Ksp`](super::Ksp) would choose. It lowers the residual norm by 1e-10 with a direct solver, and
 /// by 1e-8 with an iterative one. PETSc's options override all of this.
 ///
-/// ```no_run
+/// ```
 /// use halofem::petsc::{Mat, NonlinearSystem, Snes};
+/// # use halofem::plan::{Elements, ExchangePlan, Layout, Pattern};
 ///
 /// /// x² = 2 in every row, for a plan with a diagonal pattern.
 /// struct Roots;
@@ -71,11 +72,14 @@ pub struct NonlinearReport {
 ///     }
 /// }
 ///
-/// fn solve(plan: &dyn halofem::plan::Plan) -> halofem::Result<Vec<f64>> {
-///     let mut x = vec![1.0; plan.owned_len()];
-///     Snes::new(Mat::from_plan(plan)?)?.solve(&mut Roots, &mut x)?;
-///     Ok(x)
-/// }
+/// let world = halofem::init()?;
+/// # let layout = Layout::from_ids(&world, &[0, 1])?;
+/// # let points = [Elements::new(layout.fields()[0], 1, [0, 1])];
+/// # let plan = ExchangePlan::new(&layout, Some(&Pattern::from_elements(&points)))?;
+/// let mut x = [1.0; 2];
+/// Snes::new(Mat::from_plan(&plan)?)?.solve(&mut Roots, &mut x)?;
+/// assert!((x[0] - 2.0_f64.sqrt()).abs() < 1e-9);
+/// # Ok::<(), halofem::Error>(())
 /// ```
 pub struct Snes {
     /// `None` after a failure, which may leave PETSc's solver in any state.

@@ -19,6 +19,22 @@ use crate::comm::Comm;
 /// It suits couplings that reach far, and first versions of a code. Its memory and traffic grow
 /// with the global problem, so the [`ExchangePlan`](super::ExchangePlan) scales better. Most methods
 /// are those of [`Plan`].
+///
+/// ```
+/// use halofem::plan::{AllreducePlan, Layout, Plan};
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     // Both ranks have node 20.
+///     let layout = Layout::from_ids(comm, [&[10, 20], &[20, 30]][comm.rank()])?;
+///     let plan = AllreducePlan::new(&layout, None)?;
+///     let (mut local, mut owned) = ([1.0; 2], vec![0.0; plan.owned_len()]);
+///     plan.reverse_add(&local, &mut owned)?;
+///     plan.scatter_forward(&owned, &mut local)?;
+///     assert_eq!(local, [[1.0, 2.0], [2.0, 1.0]][comm.rank()]);
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Clone, Debug)]
 pub struct AllreducePlan {
     shared: Arc<Shared>,
@@ -55,7 +71,7 @@ impl AllreducePlan {
         self.of_whole_vectors().make_scatter_fwd_set()
     }
 
-    /// Like [`Plan::make_scatter_rev_add`], for a function that adds to a whole vector.
+    /// Like [`Plan::make_scatter_rev_add`], for a function that adds to a whole vector. Calling it is collective.
     pub fn make_allreduce_owned<A: ?Sized, F>(
         &self,
         function: F,

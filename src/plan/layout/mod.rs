@@ -28,6 +28,18 @@ use names::{NamedNodes, Names};
 /// Every free unknown has one owner. Rank 0's owned unknowns are numbered first, then rank 1's and
 /// so on, each in local order. A rank's other free unknowns are its ghosts. Layouts are immutable,
 /// and cheap to clone.
+///
+/// ```
+/// use halofem::plan::Layout;
+///
+/// let ranks = halofem::comm::Threads::new(2).run(|comm| -> halofem::Result<()> {
+///     // Both ranks have node 20.
+///     let layout = Layout::from_ids(comm, [&[10, 20], &[20, 30]][comm.rank()])?;
+///     assert_eq!((layout.local_len(), layout.global_size()), (2, 3));
+///     Ok(())
+/// });
+/// assert!(ranks.iter().all(Result::is_ok));
+/// ```
 #[derive(Clone, Debug)]
 pub struct Layout {
     comm: Comm,

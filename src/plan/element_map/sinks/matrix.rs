@@ -29,6 +29,12 @@ pub struct MatrixSink<'a> {
     class: Class,
 }
 
+impl std::fmt::Debug for MatrixSink<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("MatrixSink").finish_non_exhaustive()
+    }
+}
+
 impl<'a> MatrixSink<'a> {
     /// Zeroes the rows that the step is the first to touch.
     ///

@@ -11,6 +11,12 @@ pub struct VectorSink<'a> {
     batch: Batch<'a>,
 }
 
+impl std::fmt::Debug for VectorSink<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("VectorSink").finish_non_exhaustive()
+    }
+}
+
 impl<'a> VectorSink<'a> {
     /// # Safety
     /// The target is a local vector, whose entries of this batch nobody else uses meanwhile.
