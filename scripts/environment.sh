@@ -130,26 +130,37 @@ use_emulator() {
     export LD_LIBRARY_PATH="$folder:${real%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 }
 
+# Puts conda-forge's packages in the environment $1, which it makes if need be.
+conda_install() {
+    local conda action=create folder="$1"
+    shift
+    conda="$(command -v micromamba || command -v mamba || command -v conda)" ||
+        die "this needs packages from conda-forge: install micromamba, mamba or conda"
+    say "installing $* in $folder"
+    [[ ! -d $folder/conda-meta ]] || action=install
+    "$conda" "$action" --yes --prefix "$folder" --channel conda-forge "$@" >&2
+}
+
 # Makes the conda environment of the benchmarks' peers in $peers, or adds what it lacks.
 use_peers() {
-    local conda action=create
     peers="$(realpath -m "${HALOFEM_PEERS:-target/peers}")"
     export PYTHONDONTWRITEBYTECODE=1
     "$peers/bin/python" -c 'import dolfinx, gmsh, matplotlib, meshio, mpi4py_fft' 2>/dev/null && return
-    conda="$(command -v micromamba || command -v mamba || command -v conda)" ||
-        die "the peers come from conda-forge: install micromamba, mamba or conda"
-    say "installing DOLFINx, meshio and mpi4py-fft in $peers"
-    [[ ! -x $peers/bin/python ]] || action=install
-    "$conda" "$action" --yes --prefix "$peers" --channel conda-forge \
-        python=3.12 fenics-dolfinx=0.11 mpich petsc4py python-gmsh matplotlib-base meshio mpi4py-fft >&2
+    conda_install "$peers" \
+        python=3.12 fenics-dolfinx=0.11 mpich petsc4py python-gmsh matplotlib-base meshio mpi4py-fft
 }
 
-# Gives halofem the peers' PETSc and MPI. A folder of its own spares the usual build.
-build_against_peers() {
+# Gives halofem the PETSc, MPICH and METIS of the conda environment $1.
+build_against() {
     unset PETSC_PKG_CONFIG PETSC_ARCH MPI_PKG_CONFIG
     MPICH_CC="$(command -v cc)"
-    export MPICH_CC MPICC="$peers/bin/mpicc" PETSC_DIR="$peers"
-    export CPATH="$peers/include" LIBRARY_PATH="$peers/lib"
+    export MPICH_CC MPICC="$1/bin/mpicc" PETSC_DIR="$1"
+    export CPATH="$1/include" LIBRARY_PATH="$1/lib"
+}
+
+# A folder of its own spares the usual build.
+build_against_peers() {
+    build_against "$peers"
     default CARGO_TARGET_DIR "$PWD/target/peers-build"
     # A rank that naps while it waits would slow both sides, and there is a core for each.
     unset MPIR_CVAR_CH4_PROGRESS_THROTTLE
