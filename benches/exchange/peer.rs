@@ -28,6 +28,7 @@ unsafe extern "C" {
     fn VecCreateGhostBlock(comm: MPI_Comm, block: Int, owned: Int, global: Int, count: Int, ghosts: *const Int, new: *mut Raw) -> c_int;
     fn VecCreateGhost(comm: MPI_Comm, owned: Int, global: Int, count: Int, ghosts: *const Int, new: *mut Raw) -> c_int;
     fn VecGhostGetLocalForm(vector: Raw, local: *mut Raw) -> c_int;
+    fn VecGhostRestoreLocalForm(vector: Raw, local: *mut Raw) -> c_int;
     fn VecGhostUpdateBegin(vector: Raw, insert: c_int, direction: c_int) -> c_int;
     fn VecGhostUpdateEnd(vector: Raw, insert: c_int, direction: c_int) -> c_int;
     fn VecGetLocalSize(vector: Raw, len: *mut Int) -> c_int;
@@ -152,7 +153,6 @@ impl Vector {
 
 /// A vector with the layout's ghosts after its owned rows, by ascending global index.
 pub struct GhostedVector {
-    with_ghosts: Vector,
     pub owned: Vector,
     owned_len: usize,
 }
@@ -170,12 +170,7 @@ impl GhostedVector {
                 _ => VecCreateGhostBlock(comm, int(block), len, DETERMINE, count, ghosts, new),
             }
         }));
-        // SAFETY: the vector is alive, and its local form comes with a new reference.
-        let with_ghosts = Vector(Object::new(|new| unsafe {
-            VecGhostGetLocalForm(owned.raw(), new)
-        }));
         Self {
-            with_ghosts,
             owned,
             owned_len: len as usize,
         }
@@ -188,8 +183,13 @@ impl GhostedVector {
 
     pub fn forward_zero_and_reverse(&self) {
         self.update(INSERT_VALUES, FORWARD);
-        self.with_ghosts
-            .with_array(|array| array[self.owned_len..].fill(0.0));
+        // SAFETY: the vector is alive, and gets its local form back, which is only lent.
+        unsafe {
+            let form = Object::new(|new| VecGhostGetLocalForm(self.owned.raw(), new));
+            let mut form = std::mem::ManuallyDrop::new(Vector(form));
+            form.with_array(|array| array[self.owned_len..].fill(0.0));
+            check(VecGhostRestoreLocalForm(self.owned.raw(), &mut form.0.0));
+        }
         self.update(ADD_VALUES, REVERSE);
     }
 

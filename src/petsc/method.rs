@@ -138,7 +138,8 @@ impl Method {
     pub unsafe fn set_defaults(&mut self, ksp: ffi::KSP, matrix: &Mat, usage: Usage) -> Result<()> {
         let Usage { parts, rtol, .. } = usage;
         let symmetric = matrix.is_symmetric() && !usage.loses_symmetry;
-        let (preconditioner, package) = self.preconditioner(matrix, parts, symmetric)?;
+        let (preconditioner, package) =
+            self.preconditioner(matrix, parts, symmetric, usage.differences)?;
         let name = preconditioner.as_str();
         self.direct = EXACT_PRECONDITIONERS.contains(&name);
         self.is_multigrid = MULTIGRID_PRECONDITIONERS.contains(&name) && !self.applies_once()?;
@@ -196,9 +197,11 @@ impl Method {
         Ok(())
     }
 
-    /// The type of preconditioner, where any complete factorisation by default counts as `lu`.
+    /// The type of a SNES's preconditioner, where any complete factorisation by default counts as `lu`.
     pub fn preconditioner_type(&self, matrix: &Mat, parts: Parts) -> Result<String> {
-        Ok(self.preconditioner(matrix, parts, false)?.0)
+        Ok(self
+            .preconditioner(matrix, parts, false, self.takes_differences()?)?
+            .0)
     }
 
     /// The preconditioner's type, and the package if it is a complete factorisation.
@@ -207,8 +210,11 @@ impl Method {
         matrix: &Mat,
         parts: Parts,
         symmetric: bool,
+        differences: bool,
     ) -> Result<(String, Option<CString>)> {
-        let implied = match (parts.preconditioner, matrix.has_entries()) {
+        // That option replaces the matrix for the preconditioner too.
+        let has_entries = matrix.has_entries() && !(differences && self.has(c"-snes_mf")?);
+        let implied = match (parts.preconditioner, has_entries) {
             (true, _) => Some("shell".into()),
             (false, false) => Some("none".into()),
             (false, true) => None,
