@@ -114,9 +114,12 @@ impl<const D: usize> Solid<D> {
         } else {
             group.at_nodes()
         };
-        let relative = |p: &Point<'_, D>| p.value(self.displacement) - (obstacle.shift)(p);
-        model.check_clearance(facets, |p| (obstacle.distance)(p.position() + relative(p)))?;
+        model.check_clearance(facets, |p| {
+            (obstacle.distance)(p.position() + p.value(self.displacement) - (obstacle.shift)(p))
+        })?;
         let suffix = next_suffix(model, facets);
+        let shift = obstacle.motion_in(model, &format!("obstacle on {facets}{suffix}"));
+        let relative = |p: &Point<'_, D>| p.value(self.displacement) - shift(p);
         let before = model.history(&format!("contact place{suffix}"), region, |_| {
             Vector::zeros()
         })?;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::material::{require, require_positive};
 use crate::Result;
 use crate::expr::{Scalar, Vector, derivative};
-use crate::fem::Point;
+use crate::fem::{Model, Point, Region};
 
 type Shift<'a, const D: usize> = dyn Fn(&Point<'_, D>) -> Vector<D> + 'a;
 
@@ -55,6 +55,30 @@ impl<'a, const D: usize> Obstacle<'a, D> {
         Self {
             shift: Rc::new(displacement),
             ..self
+        }
+    }
+
+    /// Its displacement, with a fixed global unknown for each component that only parameters move. Otherwise
+    /// an obstacle that retreats would have left the body at the start of each step.
+    pub(super) fn motion_in(
+        &self,
+        model: &mut Model<D>,
+        name: &str,
+    ) -> impl Fn(&Point<'_, D>) -> Vector<D> + use<'a, D> {
+        let shift = self.shift.clone();
+        let globals: [_; D] = std::array::from_fn(|axis| {
+            let (component, mut varies) = (|p: &Point<'_, D>| shift(p)[axis], false);
+            let traced = model.expression(Region::GLOBAL, |p| {
+                varies = component(p).value().is_none();
+                component(p)
+            });
+            let name = format!("{name} along {}", ["x", "y", "z"][axis]);
+            (traced.is_ok() && varies).then(|| model.fixed_global(&name, component).ok())?
+        });
+        move |p| {
+            Vector::from_fn(|axis, _| {
+                globals[axis].map_or_else(|| shift(p)[axis], |it| p.value(it))
+            })
         }
     }
 

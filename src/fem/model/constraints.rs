@@ -4,6 +4,7 @@ use super::Model;
 use crate::Result;
 use crate::error::ModelError;
 use crate::expr::Function;
+use crate::expr::Scalar;
 use crate::fem::constraints::{Fix, Link, Tie};
 use crate::fem::formula::Source;
 use crate::fem::quantity::sealed::Quantity as _;
@@ -44,6 +45,25 @@ impl<const D: usize> Model<D> {
             function,
         });
         Ok(())
+    }
+
+    /// Adds a [global](Self::global) unknown that is fixed to a formula of parameters, or fails and adds nothing.
+    ///
+    /// A step's predictor treats it like a moved boundary: it linearises about the old value. A parameter
+    /// has its new value at once, which may put a law on the wrong side of a kink.
+    pub fn fixed_global(
+        &mut self,
+        name: &str,
+        value: impl FnOnce(&Point<'_, D>) -> Scalar,
+    ) -> Result<ScalarField> {
+        let function = self.at_nodes::<ScalarField>(&Place::Global, value)?;
+        let global = self.global(name);
+        self.fixes.push(Fix {
+            place: Place::Global,
+            selection: self.names.select(global)?,
+            function,
+        });
+        Ok(global)
     }
 
     /// Makes a field periodic between each pair of groups, such as `["xmin", "xmax"]`. The nodes of

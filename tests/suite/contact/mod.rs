@@ -8,6 +8,7 @@ mod friction;
 mod hertz;
 mod newton;
 mod rejection;
+mod seal;
 mod surfaces;
 
 use halofem::comm::Comm;
