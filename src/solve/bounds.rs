@@ -69,10 +69,11 @@ impl Solver {
         if !(lower <= upper && lower < f64::INFINITY && upper > f64::NEG_INFINITY) {
             return Err(invalid(format!("no number is between {lower} and {upper}")));
         }
-        let before = std::mem::replace(&mut self.rule(field)?.range, range);
+        let rule = self.rule(field)?;
+        let before = std::mem::replace(&mut self.bounds.rules[rule].range, range);
         let outcome = self.renew_bounds();
         if outcome.is_err() {
-            self.rule(field)?.range = before;
+            self.bounds.rules[rule].range = before;
         }
         self.bounds.rules.retain(|rule| {
             rule.is_irreversible || rule.range.start().is_finite() || rule.range.end().is_finite()
@@ -83,23 +84,24 @@ impl Solver {
     /// Bounds a field from below by its values in the last state that was reached, so that it never
     /// decreases, as damage does not. Collective.
     pub fn set_irreversible(&mut self, field: ScalarField) -> Result<()> {
-        self.rule(field)?.is_irreversible = true;
+        let rule = self.rule(field)?;
+        self.bounds.rules[rule].is_irreversible = true;
         Ok(())
     }
 
-    /// Collective.
-    fn rule(&mut self, field: ScalarField) -> Result<&mut Rule> {
+    /// The index of the field's rule, which is added if it has none. Collective.
+    fn rule(&mut self, field: ScalarField) -> Result<usize> {
         let (rows, rules) = (self.assembler.rows_of(field)?, &mut self.bounds.rules);
-        let known = rules.iter().position(|rule| rule.field == field);
-        Ok(match known {
-            Some(index) => &mut rules[index],
-            None => rules.push_mut(Rule {
-                field,
-                rows,
-                range: f64::NEG_INFINITY..=f64::INFINITY,
-                is_irreversible: false,
-            }),
-        })
+        if let Some(index) = rules.iter().position(|rule| rule.field == field) {
+            return Ok(index);
+        }
+        rules.push(Rule {
+            field,
+            rows,
+            range: f64::NEG_INFINITY..=f64::INFINITY,
+            is_irreversible: false,
+        });
+        Ok(rules.len() - 1)
     }
 
     /// Whether SNES has bounds. Staggering holds a field by them.

@@ -3,8 +3,7 @@
 use super::Model;
 use crate::Result;
 use crate::error::ModelError;
-use crate::expr::Function;
-use crate::expr::Scalar;
+use crate::expr::{Function, Scalar};
 use crate::fem::constraints::{Fix, Link, Tie};
 use crate::fem::formula::Source;
 use crate::fem::quantity::sealed::Quantity as _;

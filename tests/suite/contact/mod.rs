@@ -9,7 +9,7 @@ mod hertz;
 mod newton;
 mod rejection;
 mod seal;
-mod surfaces;
+pub mod surfaces;
 
 use halofem::comm::Comm;
 use halofem::expr::Scalar;
@@ -38,7 +38,7 @@ fn sparingly(body: impl Fn(&Comm, PlanKind) -> halofem::Result<()>) {
     });
 }
 
-pub fn evenly(from: f64, to: f64, cells: usize) -> Vec<f64> {
+fn evenly(from: f64, to: f64, cells: usize) -> Vec<f64> {
     (0..=cells)
         .map(|at| from + (to - from) * at as f64 / cells as f64)
         .collect()
@@ -60,7 +60,7 @@ fn mirrored(lines: &[f64]) -> Vec<f64> {
 
 /// Named boxes of quadrilaterals or hexahedra, from their grid lines along each axis. Their sides are
 /// groups such as "lower ymax".
-pub fn boxes<const D: usize>(all: &[(&str, [Vec<f64>; D])]) -> halofem::Result<MeshData> {
+fn boxes<const D: usize>(all: &[(&str, [Vec<f64>; D])]) -> halofem::Result<MeshData> {
     boxes_of([CellType::Quad4, CellType::Hex8][D - 2], all)
 }
 
@@ -85,7 +85,7 @@ fn boxes_of<const D: usize>(
 }
 
 /// In stripes of this width along x, which cut through any contact zone.
-pub fn in_stripes(
+fn in_stripes(
     comm: &Comm,
     data: impl FnOnce() -> halofem::Result<MeshData>,
     width: f64,

@@ -2,7 +2,7 @@
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use halofem::Error;
-use halofem::fem::{Assembler, Model};
+use halofem::fem::{Assembler, Model, Parameter, VectorField};
 use halofem::mechanics::{Contact, LinearElastic, NeoHookean, Obstacle, Solid};
 use halofem::mesh::Entities;
 use halofem::solve::{LoadPath, Solver, Step};
@@ -110,14 +110,10 @@ fn a_uniform_pressure_passes_through_meshes_that_do_not_match() {
     });
 }
 
-/// Presses a block of one cell on a row of ten and drags it along them, until `last_step`. Returns the
-/// forces on its top.
-fn slide<const D: usize>(
+/// A block of one cell above a row of ten, with no contact yet. The parameters press and shift its top.
+pub fn block_on_a_row<const D: usize>(
     comm: &Comm,
-    plan: PlanKind,
-    checkpoint: &std::path::Path,
-    last_step: usize,
-) -> halofem::Result<Vec<[f64; 2]>> {
+) -> halofem::Result<(Model<D>, VectorField<D>, [Parameter; 2])> {
     let lower = [evenly(0.0, 10.0, 10), vec![-1.0, 0.0], vec![0.0, 1.0, 2.0]];
     let upper = [vec![0.3, 1.5], vec![0.01, 0.5], vec![0.4, 1.7]];
     let parts = [("lower", lower), ("upper", upper)]
@@ -137,7 +133,18 @@ fn slide<const D: usize>(
         "upper ymax",
         std::array::from_fn(|axis| [1.0 * shift, -1.0 * press, 0.0 * press][axis].clone()),
     )?;
-    let touch = solid.add_contact(
+    Ok((model, u, [press, shift]))
+}
+
+/// Presses the block on the row and drags it along, until `last_step`. Returns the forces on its top.
+fn slide<const D: usize>(
+    comm: &Comm,
+    plan: PlanKind,
+    checkpoint: &std::path::Path,
+    last_step: usize,
+) -> halofem::Result<Vec<[f64; 2]>> {
+    let (mut model, u, [press, shift]) = block_on_a_row::<D>(comm)?;
+    let touch = Solid::new(u).add_contact(
         &mut model,
         SIDES,
         Contact::default().friction(0.2).gap_tolerance(1e-6),

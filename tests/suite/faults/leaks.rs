@@ -4,12 +4,11 @@ use std::ffi::c_int;
 
 use halofem::Result;
 use halofem::comm::Comm;
-use halofem::fem::Model;
-use halofem::mechanics::{Contact, NeoHookean, Solid};
+use halofem::mechanics::{Contact, Solid};
 use halofem::petsc::Mat;
 use halofem::solve::{LoadPath, Solver};
 
-use crate::contact::{boxes, evenly, in_stripes};
+use crate::contact::surfaces::{SIDES, block_on_a_row};
 use crate::folder_jobs::{launch_with, when_launched};
 use crate::launch::quick_or_full;
 
@@ -49,23 +48,8 @@ fn usage(comm: &Comm) -> Usage {
 }
 
 fn slide_to_and_fro(comm: &Comm, steps: usize) -> Result<()> {
-    let lower = [evenly(0.0, 10.0, 10), vec![-1.0, 0.0]];
-    let parts = [
-        ("lower", lower),
-        ("upper", [vec![0.3, 1.5], vec![0.01, 0.5]]),
-    ];
-    let mut model = Model::<2>::new(&in_stripes(comm, || boxes::<2>(&parts), 3.4)?)?;
-    let (u, press, shift) = (
-        model.vector_field("u"),
-        model.parameter("press"),
-        model.parameter("shift"),
-    );
-    let solid = Solid::new(u);
-    solid.add(&mut model, "lower", |_| NeoHookean::new(1e6, 1e6))?;
-    solid.add(&mut model, "upper", |_| NeoHookean::new(100.0, 0.0))?;
-    model.fix(u, "lower ymin", [0.0; 2])?;
-    model.fix(u, "upper ymax", [1.0 * shift, -1.0 * press])?;
-    solid.add_contact(&mut model, ["upper ymin", "lower ymax"], Contact::default())?;
+    let (mut model, u, [press, shift]) = block_on_a_row::<2>(comm)?;
+    Solid::new(u).add_contact(&mut model, SIDES, Contact::default())?;
     let mut solver = Solver::new(&model)?;
     solver.ramp(press, 0.0..=0.03, 1, |_| Ok(()))?;
 
