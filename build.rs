@@ -131,6 +131,8 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
             "has complex scalars: halofem needs --with-scalar-type=real"
         } else if !defines("PETSC_USE_REAL_DOUBLE") {
             "is not in double precision: halofem needs --with-precision=double"
+        } else if defines("PETSC_HAVE_MPIUNI") {
+            "was built without MPI: halofem needs --with-mpi=1"
         } else {
             return Ok(());
         };
@@ -196,7 +198,6 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
             println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folders.display());
         }
         println!("cargo::metadata=rpath={}", folders.display());
-        println!("cargo::metadata=version={}", petsc.version);
         Ok(())
     }
 }

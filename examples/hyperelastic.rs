@@ -153,7 +153,7 @@ fn solve<const D: usize>(mesh: &Mesh, arguments: &Arguments) -> Result<()> {
         "max_displacement": comm.all_reduce_value(lengths.fold(0.0, f64::max), Op::Max)?,
         "newton_iterations": report.newton_iterations,
         "krylov_iterations": report.krylov_iterations,
-        "solve_s": comm.all_reduce_value(report.time.as_secs_f64(), Op::Max)?,
+        "solve_s": comm.all_reduce_value(report.elapsed.as_secs_f64(), Op::Max)?,
         "assembly_s": comm.all_reduce_value(report.assembly_time.as_secs_f64(), Op::Max)?,
     });
     match (comm.rank(), arguments.json) {

@@ -8,6 +8,16 @@
 //! A parallel program starts with [`run`]. A function marked "Collective." must be called by every
 //! rank, in the same order everywhere.
 //!
+//! ```
+//! use halofem::comm::Op;
+//!
+//! halofem::run(|world| {
+//!     let ranks = world.all_reduce_value(1_u64, Op::Sum)?;
+//!     assert_eq!(ranks, world.size() as u64);
+//!     Ok(())
+//! });
+//! ```
+//!
 //! | Feature | Adds | Without it |
 //! |---|---|---|
 //! | `mpi` | ranks that are MPI processes | ranks are [threads](comm::Threads) |
@@ -31,6 +41,11 @@ pub mod plan;
 mod runtime;
 #[cfg(feature = "petsc")]
 pub mod solve;
+
+#[cfg(feature = "mpi")]
+pub use mpi;
+// Their types are in the API, so these are the versions that programs need.
+pub use {bytemuck, half, nalgebra, ndarray, num_complex, sprs};
 
 pub use error::{Error, Result};
 pub use runtime::{Runtime, World, init, run};

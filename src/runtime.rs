@@ -1,5 +1,6 @@
 //! The start and end of a parallel program: MPI, PETSc and the threads of each rank.
 
+use std::marker::PhantomData;
 use std::process::ExitCode;
 
 use crate::Result;
@@ -11,7 +12,7 @@ use crate::comm::{Session, Watchdog};
 ///
 /// See [`Runtime::run`] for what happens when the job fails. Collective.
 ///
-/// ```no_run
+/// ```
 /// fn main() -> std::process::ExitCode {
 ///     halofem::run(|world| {
 ///         println!("rank {} of {}", world.rank(), world.size());
@@ -89,6 +90,7 @@ impl Runtime {
             #[cfg(feature = "petsc")]
             petsc: None,
             _registration: Registration::for_process(&comm),
+            _on_one_thread: PhantomData,
             watchdog: Watchdog::new(&comm)?,
             comm,
             _session: session,
@@ -101,6 +103,7 @@ impl Runtime {
         let comm = Comm::serial();
         Ok(World {
             _registration: Registration::for_process(&comm),
+            _on_one_thread: PhantomData,
             comm,
         })
     }
@@ -172,11 +175,14 @@ fn cores_per_rank(machine: &Comm) -> Result<usize> {
 }
 
 /// All ranks of the job, as a [`Comm`]. Dropping it ends PETSc and MPI, and is collective.
+#[must_use = "dropping it ends PETSc and MPI"]
 pub struct World {
     /// First, so that it ends while the communicators of its objects can still be released.
     #[cfg(feature = "petsc")]
     petsc: Option<crate::petsc::Session>,
     _registration: Registration,
+    /// With any features, so that turning one on takes nothing away.
+    _on_one_thread: PhantomData<*const ()>,
     comm: Comm,
     #[cfg(feature = "mpi")]
     watchdog: Watchdog,

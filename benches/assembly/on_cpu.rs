@@ -48,7 +48,7 @@ pub fn measure<F: Field>(
         assembler.interpolate(u, state, x.as_mut_slice())?;
         let x = x.as_slice();
         assembler.commit(&Vec::from_iter(x.iter().map(|x| EARLIER_SHARE * x)))?;
-        let mut hessian = || matrix.assemble(|values| assembler.at(x)?.hessian(values));
+        let mut hessian = || matrix.assemble(|values| assembler.at(x)?.jacobian(values));
         let first_hessian_s = seconds(comm, 1, &mut hessian)?;
         let hessian_s = seconds(comm, 3, &mut hessian)?;
         Ok(json!({
@@ -61,8 +61,8 @@ pub fn measure<F: Field>(
             "residual_s": seconds(comm, 5, || assembler.at(x)?.residual(residual.as_mut_slice()))?,
             "hessian_s": hessian_s,
             "first_hessian_s": first_hessian_s,
-            "hessian_native_csr_s": seconds(comm, 3, || assembler.at(x)?.hessian(&mut native))?,
-            "hvp_s": seconds(comm, 5, || assembler.at(x)?.hessian_product(residual.as_slice(), product.as_mut_slice()))?,
+            "hessian_native_csr_s": seconds(comm, 3, || assembler.at(x)?.jacobian(&mut native))?,
+            "hvp_s": seconds(comm, 5, || assembler.at(x)?.jacobian_product(residual.as_slice(), product.as_mut_slice()))?,
             "matmult_s": seconds(comm, 5, || matrix.multiply(&residual, &mut by_matrix))?,
             "hvp_norm": product.norm()?,
             "matmult_norm": by_matrix.norm()?,

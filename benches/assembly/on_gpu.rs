@@ -45,7 +45,7 @@ pub fn measure<F: Field>(
     let mut hessian = || {
         assembler
             .at_device(&x)?
-            .hessian(&mut values)
+            .jacobian(&mut values)
             .and_then(|()| finish(&values))
     };
     let first_hessian_s = seconds(comm, 1, &mut hessian)?;
@@ -57,7 +57,7 @@ pub fn measure<F: Field>(
     let hvp_s = seconds(comm, REPEATS, || {
         assembler
             .at_device(&x)?
-            .hessian_product(&residual, &mut product)?;
+            .jacobian_product(&residual, &mut product)?;
         finish(&product)
     })?;
     let mut values_on_host = values.to_vec()?;

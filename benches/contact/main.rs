@@ -85,7 +85,7 @@ impl Timings<'_> {
             assembler.at(x)?.residual(&mut residual)
         })?;
         self.time(&format!("{prefix}hessian"), |_| {
-            assembler.at(x)?.hessian(&mut values)
+            assembler.at(x)?.jacobian(&mut values)
         })
     }
 

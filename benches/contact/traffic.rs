@@ -57,7 +57,7 @@ fn of_rank(comm: &Comm, kind: PlanKind, blocks: Blocks) -> Result<Traffic> {
     let mut values = vec![0.0; assembler.plan().sparsity()?.value_count()];
     let (state, mut residual) = (assembler.at(&x)?, x.clone());
     count(traffic, "residual", comm, || state.residual(&mut residual))?;
-    count(traffic, "matrix", comm, || state.hessian(&mut values))?;
+    count(traffic, "matrix", comm, || state.jacobian(&mut values))?;
     Ok(traffic.clone())
 }
 

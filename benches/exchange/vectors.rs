@@ -14,7 +14,7 @@ pub fn in_place(timer: &Timer, _: &Slab, layout: &Layout) -> Result<Value> {
     let mut ours = Ghosted::new(&plan)?;
     ours.owned_mut().copy_from_slice(&input);
     // Our reverse add starts from ghosts of zero, and PETSc's from those that the forward one left.
-    let fresh = ours.update()?;
+    let fresh = ours.update_ghosts()?;
     let ghosts: Vec<_> = (0..plan.local_len() as u32)
         .filter(|&unknown| !layout.is_owned(unknown))
         .map(|unknown| (unknown, fresh[unknown]))
@@ -43,7 +43,7 @@ pub fn in_place(timer: &Timer, _: &Slab, layout: &Layout) -> Result<Value> {
     };
     timer.race(
         &mut || {
-            ours.update()?;
+            ours.update_ghosts()?;
             ours.start_add().finish().map(drop)
         },
         &mut [

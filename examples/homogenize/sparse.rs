@@ -133,7 +133,7 @@ impl NonlinearSystem for Sparse<'_> {
         if self.state.replace(x.into()).is_some() && self.is_linear {
             return Ok(());
         }
-        matrix.assemble(|values| self.assembler.at(x)?.hessian(values))
+        matrix.assemble(|values| self.assembler.at(x)?.jacobian(values))
     }
 }
 
@@ -201,7 +201,7 @@ impl Method for Sparse<'_> {
     fn multiply(&mut self, change: &[f64], product: &mut [f64]) -> Result<()> {
         self.assembler
             .at(self.state.as_deref().unwrap_or_default())?
-            .hessian_product(change, product)
+            .jacobian_product(change, product)
     }
 
     fn response(&mut self, entry: usize) -> Result<(Vec<f64>, Vec<f64>)> {

@@ -96,7 +96,7 @@ impl Voxels {
         self.assembler.set_parameter(self.phase, phase.into())?;
         let state = self.assembler.at(x)?;
         match directions {
-            Some(_) => state.hessian_product(v, result)?,
+            Some(_) => state.jacobian_product(v, result)?,
             None => state.residual(result)?,
         }
         for (&entry, &place) in result.iter().zip(&self.places) {

@@ -3,8 +3,8 @@
 use ndarray::{ArrayBase, Data, DataMut, Dimension};
 
 use super::Element;
-use super::backend::Buffer;
 use super::element::{Sealed as _, Wire};
+use super::pieces::Buffer;
 use super::region::Region;
 
 /// Elements to send: a slice, an array, a `Vec`, or an `ndarray` array or view with any strides,

@@ -1,6 +1,7 @@
 //! A call that has been described but not yet made.
 
-use super::backend::{Buffer, Collective, Filter, Ticket};
+use super::backend::{Collective, Filter, Ticket};
+use super::pieces::Buffer;
 
 use super::signature::Signature;
 use super::staging::Staging;

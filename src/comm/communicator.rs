@@ -13,7 +13,7 @@ use crate::error::CommError;
 
 /// A group of ranks that can talk to each other. Traffic of different communicators never mixes.
 ///
-/// Clones share one communicator, which is released when the last of them is dropped.
+/// Clones share one communicator, which is released when the last of them is dropped. That drop is collective.
 ///
 /// ```
 /// use halofem::comm::Op;
@@ -100,8 +100,8 @@ impl Comm {
         self.backend.split(colour, key).map(Self::new)
     }
 
-    /// Drops this handle, and with the last one the communicator. MPI's own world and self are never
-    /// freed, since halofem uses duplicates of them.
+    /// Drops this handle, and with the last one the communicator, which is collective. MPI's own world and
+    /// self are never freed, since halofem uses duplicates of them.
     pub fn release(self) {}
 
     /// Whether collectives first make sure that all ranks agree on them.

@@ -42,6 +42,7 @@ mod mpi;
 mod neighbours;
 pub mod operations;
 mod operator;
+mod pieces;
 mod post;
 mod rank_mesh;
 mod region;
@@ -74,11 +75,11 @@ pub use threads::{Threads, Traffic};
 
 #[cfg(feature = "mpi")]
 pub(crate) use self::{mpi::Session, watchdog::Watchdog};
-pub(crate) use backend::Ranges;
 #[cfg(feature = "cuda")]
 pub(crate) use device::{DeviceMessages, DeviceRun};
 pub(crate) use known::Registration;
 pub(crate) use neighbours::{Messages, Segment};
+pub(crate) use pieces::Ranges;
 pub(crate) use post::{Clerks, Lists, Splitters, group_by_rank, map_lists};
 
 use crate::Result;

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::backend::{Backend, Buffer, Collective, Filter, Reach, Ticket};
+use super::backend::{Backend, Collective, Filter, Reach, Ticket};
 use super::operator::Operator;
+use super::pieces::Buffer;
 use super::{Comm, Element, Op, SendMode};
 use crate::Result;
 
@@ -60,13 +61,22 @@ impl Messages {
         unsafe { self.post_receive(Buffer::raw(data), rank) }
     }
 
+    /// # Safety
+    /// As for [`receive`](Self::receive).
     unsafe fn post_receive(&mut self, data: Buffer, rank: usize) -> Result<()> {
         let filter = Filter {
             from: Some(rank),
             tag: Some(0),
         };
-        // SAFETY: the promise made to the caller.
-        let ticket = unsafe { self.backend.start_receive(data, filter) };
+        // Ranks that disagree on the order of their exchanges send messages of other lengths.
+        let is_guarded = self.backend.settings().is_checking && !self.backend.takes_device_memory();
+        // SAFETY: the caller's promise.
+        let ticket = unsafe {
+            match is_guarded {
+                true => self.backend.start_guarded_receive(data, filter),
+                false => self.backend.start_receive(data, filter),
+            }
+        };
         self.keep(ticket)
     }
 

@@ -100,6 +100,8 @@ impl Operands {
 
 impl Operator {
     pub fn builtin<T: Element>(op: Op) -> Result<Self> {
+        /// # Safety
+        /// As for [`Operator::combine`].
         unsafe fn combine<T: Element>(op: Op, operands: Operands) {
             // The usual operators are spelt out, so that their loops are vectorised.
             macro_rules! with {

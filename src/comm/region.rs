@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::backend::Buffer;
 use super::element::Kind;
 use super::memory::Memory;
+use super::pieces::Buffer;
 use crate::Result;
 
 pub(super) type Shape = SmallVec<[usize; 4]>;
@@ -216,7 +216,12 @@ struct Loop {
 }
 
 /// The innermost loop is first.
+///
+/// # Safety
+/// Every run that the loops reach is readable in `from` and writable in `to`, and the two are apart.
 unsafe fn copy(loops: &[Loop], run: usize, from: *const u8, to: *mut u8) {
+    /// # Safety
+    /// As for the whole copy.
     #[inline(always)]
     unsafe fn runs(Loop { len, steps }: Loop, run: usize, from: *const u8, to: *mut u8) {
         for index in 0..len as isize {

@@ -7,7 +7,8 @@ use std::sync::{Arc, PoisonError};
 
 use bytemuck::Pod;
 
-use super::backend::{Backend, Buffer, Collective, Filter, Settings, Ticket};
+use super::backend::{Backend, Collective, Filter, Settings, Ticket};
+use super::pieces::Buffer;
 use super::{Comm, SendMode};
 use crate::Result;
 

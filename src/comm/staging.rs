@@ -5,9 +5,9 @@ use std::sync::{Mutex, PoisonError};
 use smallvec::SmallVec;
 
 use super::Comm;
-use super::backend::{Buffer, Pieces, Ranges};
 use super::element::Wire;
 use super::memory::Memory;
+use super::pieces::{Buffer, Pieces, Ranges};
 use super::region::Region;
 use crate::Result;
 use crate::error::CommError;

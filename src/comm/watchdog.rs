@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::backend::{Buffer, Collective, Reach};
+use super::backend::{Collective, Reach};
 use super::mpi::Session;
 use super::operator::Operator;
+use super::pieces::Buffer;
 use super::{Comm, Op};
 use crate::{Error, Result};
 

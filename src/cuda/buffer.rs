@@ -80,7 +80,11 @@ impl<T: Pod + Send + Sync> DeviceBuffer<T> {
     /// Gives its values to the host, through pinned memory.
     pub fn copy_to_slice(&self, values: &mut [T]) -> Result<()> {
         self.check_len(values.len())?;
-        self.memory.read(values, <[T]>::copy_from_slice)
+        if size_of_val(values) == 0 {
+            return Ok(());
+        }
+        // As bytes, since an element may be larger than a piece of the pinned memory.
+        (self.memory).read::<u8>(bytemuck::cast_slice_mut(values), <[u8]>::copy_from_slice)
     }
 
     /// The same into a new vector.

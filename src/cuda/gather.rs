@@ -98,6 +98,8 @@ impl Gathers {
             let (mut places, mut starts, mut sources) =
                 (Vec::new(), vec![0], Vec::with_capacity(terms.len()));
             for run in terms.chunk_by(|left, right| left.place[0] == right.place[0]) {
+                let [position, stride] = run[0].place.map(|number| number as usize);
+                assert!(position + shape[0] * stride + shape[1] <= target_len + stride);
                 let (own, rest) = run.split_at(run.len().min(LONGEST_RUN));
                 sources.extend(own.iter().map(|term| term.source));
                 starts.push(sources.len() as u32);

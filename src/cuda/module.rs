@@ -88,7 +88,8 @@ impl Drop for Module {
 
 impl Kernel {
     /// # Safety
-    /// The arguments are those that the kernel takes, and it stays within their memory.
+    /// The arguments are those that the kernel takes, and it stays within their memory. Each address
+    /// comes from `Allocation::on` for this queue, and no other queue has taken that memory since.
     pub unsafe fn launch<const N: usize>(
         &self,
         queue: &Queue,

@@ -69,6 +69,7 @@ impl Queue {
         values: &mut [T],
         merge: fn(&mut [T], &[T]),
     ) -> Result<()> {
+        const { assert!(size_of::<T>() <= 16) };
         if size_of_val(values) == 0 {
             return Ok(());
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub enum CheckpointError {
     /// The system refused to write it. An earlier file of that name is as it was.
     #[error("cannot write the checkpoint {path}: {cause}")]
+    #[non_exhaustive]
     Write {
         /// The file.
         path: String,
@@ -14,6 +15,7 @@ pub enum CheckpointError {
     },
     /// The system refused to read it.
     #[error("cannot read the checkpoint {path}: {cause}")]
+    #[non_exhaustive]
     Read {
         /// The file.
         path: String,

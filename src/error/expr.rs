@@ -25,12 +25,14 @@ pub enum ExprError {
     ThirdDerivative,
     /// A derivative was asked for with respect to a constant or an intermediate value.
     #[error("cannot differentiate with respect to variable {position}, which is not an input")]
+    #[doc(hidden)]
     NotAnInput {
         /// Its place in the list of variables.
         position: usize,
     },
     /// A direction does not have one component for each variable.
     #[error("a direction has {components} components for {variables} variables")]
+    #[doc(hidden)]
     DirectionLength {
         /// The length of the direction.
         components: usize,
@@ -39,6 +41,7 @@ pub enum ExprError {
     },
     /// The formula reads an input that will not be supplied.
     #[error("the formula reads input {input}, but there are only {inputs}")]
+    #[doc(hidden)]
     InputOutOfRange {
         /// The index that it reads.
         input: usize,

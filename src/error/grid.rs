@@ -60,7 +60,29 @@ pub enum GridError {
     },
     /// The request is valid, but cannot be met.
     #[error("not supported: {0}")]
-    NotSupported(String),
+    NotSupported(Unsupported),
+}
+
+/// What makes a valid request [not supported](GridError::NotSupported).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unsupported {
+    /// A back end can be named, but not used.
+    #[error("the back end {name} is not built in")]
+    Backend {
+        /// As the back end displays itself.
+        name: String,
+    },
+    /// The tuner has no process grid to try.
+    #[error("no process grid of {ranks} ranks cuts {dims:?} {}", if *allows_uneven_parts { "without empty pencils" } else { "into equal parts" })]
+    NoProcessGrid {
+        /// The size of the communicator.
+        ranks: usize,
+        /// What is to be cut.
+        dims: [usize; 3],
+        /// The tuning's setting.
+        allows_uneven_parts: bool,
+    },
 }
 
 impl GridError {

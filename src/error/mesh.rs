@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 pub enum MeshError {
     /// The system refused to read a file.
     #[error("cannot read {path}: {cause}")]
+    #[non_exhaustive]
     Read {
         /// The file.
         path: String,
@@ -16,6 +17,7 @@ pub enum MeshError {
     },
     /// The system refused to write a file.
     #[error("cannot write {path}: {cause}")]
+    #[non_exhaustive]
     Write {
         /// The file.
         path: String,
@@ -159,10 +161,10 @@ pub enum MeshError {
         items: String,
     },
     /// An array has the wrong length.
-    #[error("{array} has {found} values instead of {expected}")]
+    #[error("{what} has {found} values instead of {expected}")]
     Length {
         /// The array.
-        array: String,
+        what: String,
         /// The length it should have.
         expected: usize,
         /// The length it has.

@@ -18,7 +18,7 @@ pub use checkpoint::{CheckpointError, Refusal};
 pub use comm::CommError;
 pub use cuda::CudaError;
 pub use expr::ExprError;
-pub use grid::GridError;
+pub use grid::{GridError, Unsupported};
 pub use mesh::MeshError;
 pub use model::ModelError;
 pub use petsc::PetscError;
@@ -31,6 +31,15 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Anything that can go wrong, by the layer that found it.
+///
+/// ```
+/// use halofem::error::{Error, MeshError};
+/// use halofem::{comm::Comm, mesh::Mesh};
+///
+/// let failure = Mesh::read(&Comm::serial(), "absent.msh");
+/// assert!(matches!(failure, Err(Error::Mesh(MeshError::Read { path, .. })) if path == "absent.msh"));
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

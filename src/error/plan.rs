@@ -60,9 +60,6 @@ pub enum PlanError {
         /// The lowest rank that differs from rank 0.
         rank: usize,
     },
-    /// A list of elements is malformed.
-    #[error("bad elements: {0}")]
-    BadElements(String),
     /// Row pointers and columns do not make a CSR pattern.
     #[error("the CSR pattern on rank {rank} is broken: {why}")]
     BrokenCsr {

@@ -112,7 +112,7 @@ impl Scalar {
 }
 
 /// What [`Condition::select`] chooses between: an `f64`, a [`Scalar`] or a [`Tensor`].
-pub trait Branch: Into<Self::Value> {
+pub trait Branch: Into<Self::Value> + sealed::Branch {
     /// The type of the choice.
     type Value: Variable;
 }
@@ -127,4 +127,14 @@ impl Branch for Scalar {
 
 impl<const R: usize, const C: usize> Branch for Tensor<R, C> {
     type Value = Self;
+}
+
+mod sealed {
+    use super::{Scalar, Tensor};
+
+    pub trait Branch {}
+
+    impl Branch for f64 {}
+    impl Branch for Scalar {}
+    impl<const R: usize, const C: usize> Branch for Tensor<R, C> {}
 }

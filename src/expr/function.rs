@@ -30,6 +30,11 @@ impl Function {
         self.live_nodes().any(|node| node == Node::Input(input))
     }
 
+    /// Whether any output depends on this parameter or a later one.
+    pub(crate) fn uses_parameter_from(&self, first: usize) -> bool {
+        (self.live_nodes()).any(|node| matches!(node, Node::Parameter(index) if index >= first))
+    }
+
     pub(crate) fn output_count(&self) -> usize {
         self.outputs.len()
     }

@@ -1,4 +1,4 @@
-//! Where the energy goes: what is stored, what is dissipated, and the forces that do work.
+//! Where the energy goes: what is stored, and what is dissipated.
 
 use super::formula::{Formula, Source};
 use super::kernel::{Cells, Job, Program};
@@ -20,14 +20,14 @@ pub(super) struct Counted {
 #[derive(Debug)]
 pub(super) struct Accounts {
     stored: Vec<Integrand>,
-    dissipated: Vec<Integrand>,
+    pub dissipated: Vec<Integrand>,
     /// What the terms other than loads exert on each parameter.
     #[cfg(feature = "petsc")]
-    on_parameters: Vec<Integrand>,
+    pub on_parameters: Vec<Integrand>,
 }
 
 #[derive(Debug)]
-struct Integrand {
+pub(super) struct Integrand {
     program: Program,
     /// Each with its number of elements.
     parts: Vec<(Cells, u32)>,
@@ -85,7 +85,11 @@ impl State<'_> {
     }
 
     /// Collective.
-    fn total(&self, account: fn(&Accounts) -> &[Integrand], width: usize) -> Result<Vec<f64>> {
+    pub(super) fn total(
+        &self,
+        account: fn(&Accounts) -> &[Integrand],
+        width: usize,
+    ) -> Result<Vec<f64>> {
         let (assembler, mut sums) = (&mut **self.assembler.borrow_mut(), vec![0.0; width]);
         let accounts = assembler.accounts.clone();
         let integrands = account(&accounts);
@@ -108,63 +112,10 @@ impl State<'_> {
 }
 
 impl Assembler {
-    fn without_loads<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn without_loads<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> T {
         self.skips_loads = true;
         let result = job(self);
         self.skips_loads = false;
         result
-    }
-}
-
-/// This rank's share of a state's unknowns and parameters, each with the outer force that holds it.
-#[cfg(feature = "petsc")]
-#[derive(Debug)]
-pub(crate) struct Effort(Vec<[f64; 2]>);
-
-#[cfg(feature = "petsc")]
-impl Effort {
-    /// For a state that is no equilibrium, whose forces nothing holds.
-    pub fn without_forces(self) -> Self {
-        Self(self.0.iter().map(|&[value, _]| [value, 0.0]).collect())
-    }
-
-    /// The work of its own forces and of a later state's on the way there. Collective.
-    pub fn works_until(&self, later: &Self, comm: &crate::comm::Comm) -> Result<[f64; 2]> {
-        let moved = (self.0.iter().zip(&later.0)).filter(|(from, to)| from[0] != to[0]);
-        let mut works = moved.fold([0.0; 2], |[first, last], (from, to)| {
-            let way = to[0] - from[0];
-            [first + from[1] * way, last + to[1] * way]
-        });
-        comm.all_reduce(InPlace, &mut works).run()?;
-        Ok(works)
-    }
-}
-
-#[cfg(feature = "petsc")]
-impl State<'_> {
-    /// At an equilibrium, the loads and reactions are the forces of the other terms. Collective.
-    pub(crate) fn effort(&self) -> Result<Effort> {
-        let count = self.assembler.borrow().parameters.len();
-        let on_parameters = self.total(|accounts| &accounts.on_parameters, count)?;
-        let assembler = &mut **self.assembler.borrow_mut();
-        let mut residual = vec![0.0; assembler.plan.owned_len()];
-        assembler.without_loads(|all| all.residual(self.step, &mut residual))?;
-        assembler.total_forces()?;
-        let (fields, layout) = (assembler.context.layouts.iter(), assembler.whole.layout());
-        let own = fields
-            .flat_map(|field| field.range())
-            .filter(|&at| layout.is_owned(at as u32))
-            .map(|at| [assembler.unknowns[at], assembler.forces[at]]);
-        let shared = (assembler.parameters.iter().zip(on_parameters))
-            .filter(|_| layout.comm().rank() == 0)
-            .map(|(&value, force)| [value, force]);
-        Ok(Effort(own.chain(shared).collect()))
-    }
-}
-
-#[cfg(feature = "petsc")]
-impl Assembler {
-    pub(crate) fn counts_dissipation(&self) -> bool {
-        !self.accounts.dissipated.is_empty()
     }
 }

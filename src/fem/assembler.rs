@@ -22,7 +22,7 @@ use crate::{Result, huge_pages};
 ///
 /// Its vectors are the owned vectors of its [plan](Self::plan), which hold the free unknowns only.
 /// It uses as many threads as the current `rayon` pool has. With the exchange plan, one partition
-/// gives the same bits on every run and for any number of threads.
+/// gives the same bits on every run and for any number of threads. Dropping it is collective.
 ///
 /// ```
 /// use halofem::fem::{Assembler, Model, Region};

@@ -82,16 +82,16 @@ impl Assembler {
     }
 
     /// Collective.
-    pub(super) fn hessian(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
+    pub(super) fn jacobian(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
         #[cfg(feature = "cuda")]
         if self.accelerator.is_some() {
-            return self.hessian_from_device(step, values);
+            return self.jacobian_from_device(step, values);
         }
-        self.hessian_on_host(step, values)
+        self.jacobian_on_host(step, values)
     }
 
     /// That of the terms on the CPU. Collective.
-    pub(super) fn hessian_on_host(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
+    pub(super) fn jacobian_on_host(&mut self, step: Step, values: &mut [f64]) -> Result<()> {
         let outcome = self.with_pass(step, 1, |pass, tools| {
             tools
                 .map

@@ -247,7 +247,8 @@ impl Assembler {
         Ok(true)
     }
 
-    /// Takes the multipliers back to their committed values, as a step that is given up must.
+    /// Takes the multipliers back to their committed values, as a step that is given up must. Collective,
+    /// but it sends no message.
     pub fn reject(&mut self) {
         self.history.edition += u64::from(self.history.augmented.take().is_some());
     }

@@ -62,7 +62,7 @@ impl Assembler {
     fn check_jacobian(&mut self, step: Step, centre: &[f64]) -> Result<JacobianCheck> {
         let (plan, mut worst) = (self.plan.clone(), JacobianCheck::default());
         let mut values = vec![0.0; plan.sparsity()?.value_count()];
-        self.hessian(step, &mut values)?;
+        self.jacobian(step, &mut values)?;
         let matrix = plan.owned_matrix(&values)?;
         for field in 0..self.context.layouts.len() {
             let (owned, local) = self.scrambled_direction(field)?;

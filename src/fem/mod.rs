@@ -33,6 +33,8 @@ mod derivatives;
 mod device;
 #[cfg(feature = "petsc")]
 mod diagnosis;
+#[cfg(feature = "petsc")]
+mod effort;
 mod evaluate;
 mod facet;
 mod field;
@@ -79,7 +81,7 @@ pub use state::State;
 
 #[cfg(feature = "petsc")]
 pub(crate) use {
-    accounts::Effort,
+    effort::Effort,
     stepping::Snapshot,
     tables::{Signs, Table},
 };

@@ -16,6 +16,22 @@ use crate::{Error, Result};
 /// A point of a region, as the closures of a [`Model`](super::Model) see it.
 ///
 /// A closure runs once, on symbols, and stands for all points.
+///
+/// ```
+/// use halofem::fem::{Assembler, Model, Region};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::{comm::Comm, plan::PlanKind};
+///
+/// let mesh = Mesh::grid(&Comm::serial(), CellType::Quad4, &[2, 2], &[1.0, 1.0])?;
+/// let mut model = Model::<2>::new(&mesh)?;
+/// let t = model.scalar_field("temperature");
+/// model.fix_with(t, Region::ALL, |p| 3.0 * p.position()[0])?;
+/// model.energy(Region::ALL, |p| p.grad(t).norm_squared())?;
+/// let on_edge = model.expression("xmax", |p| p.value(t))?;
+/// let mut assembler = Assembler::new(&model, PlanKind::Exchange)?;
+/// assert!((assembler.at(&[])?.integral(&on_edge)? - 3.0).abs() < 1e-12);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 pub struct Point<'a, const D: usize> {
     names: &'a Names,
     place: &'a Place,
@@ -64,6 +80,10 @@ impl<const D: usize> Point<'_, D> {
         );
         let input_count = point.input_count();
         let function = point.fault.into_inner().map_or(function, Err)?;
+        // The point of an enclosing closure can bring in another model's.
+        if function.uses_parameter_from(names.parameters.len()) {
+            return Err(ModelError::ForeignHandle.into());
+        }
         let mut sources = point.sources.into_inner();
         sources.retain(|(source, inputs)| {
             *source == Source::Mean || inputs.clone().any(|input| function.uses_input(input))

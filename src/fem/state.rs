@@ -61,12 +61,13 @@ impl<'a> State<'a> {
 
     /// Sets the matrix values of the assembler's plan to the residual's Jacobian, which is the
     /// Hessian of an energy. Collective.
-    pub fn hessian(&self, values: &mut [f64]) -> Result<()> {
-        self.assembler.borrow_mut().hessian(self.step, values)
+    #[doc(alias = "hessian")]
+    pub fn jacobian(&self, values: &mut [f64]) -> Result<()> {
+        self.assembler.borrow_mut().jacobian(self.step, values)
     }
 
     /// Sets an owned vector to that matrix times another, without forming it. Collective.
-    pub fn hessian_product(&self, direction: &[f64], product: &mut [f64]) -> Result<()> {
+    pub fn jacobian_product(&self, direction: &[f64], product: &mut [f64]) -> Result<()> {
         let assembler = &mut **self.assembler.borrow_mut();
         let scattered = assembler
             .plan

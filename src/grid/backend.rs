@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::error::GridError;
+use crate::error::{GridError, Unsupported};
 
 /// What a back end is built on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,7 +51,8 @@ macro_rules! backends {
                 if self.family().is_built_in() {
                     return Ok(());
                 }
-                Err(GridError::NotSupported(format!("the back end {self} is not built in")).into())
+                let name = self.to_string();
+                Err(GridError::NotSupported(Unsupported::Backend { name }).into())
             }
         }
 

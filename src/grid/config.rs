@@ -31,6 +31,7 @@ impl Axis {
 
 /// Where the ranks lie in an R x C process grid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum RankOrder {
     /// Rank r is at (r / C, r % C).
     #[default]

@@ -9,7 +9,7 @@ use super::{Axis, Grid, GridElement, Pencil};
 use crate::Result;
 use crate::error::GridError;
 
-/// A halo update in flight. Dropping it finishes the update, and discards any error.
+/// A halo update in flight. Dropping it finishes the update, which is collective, and discards any error.
 #[must_use]
 pub struct HaloUpdate<'a, T: GridElement> {
     array: &'a mut ArrayRef3<T>,

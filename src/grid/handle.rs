@@ -13,7 +13,7 @@ use crate::error::{CommError, GridError};
 /// A 3-D grid that is cut into [pencils](Pencil) over the ranks of a communicator.
 ///
 /// It holds no values, only its own duplicate of the communicator and scratch space. Its collective
-/// calls take effect in the order in which they are made, [queued](Self::queue) or not.
+/// calls take effect in the order in which they are made, [queued](Self::queue) or not. Dropping it is collective.
 ///
 /// ```
 /// use halofem::grid::{Axis, Grid, GridConfig};
@@ -59,7 +59,7 @@ impl Grid {
         config.halo_backend.check()?;
         let decomposition = Decomposition::new(&config, parts);
         for axis in Axis::ALL {
-            Pencil::new(decomposition, comm.rank(), axis, Axis::ALL)
+            let _fits = Pencil::new(decomposition, comm.rank(), axis, Axis::ALL)
                 .with_margins(Margins::default())?;
         }
         let place = decomposition.place_of(comm.rank());

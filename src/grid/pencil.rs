@@ -39,7 +39,19 @@ impl Margins {
 ///
 /// Its arrays are indexed by `[x, y, z]`. Along each axis, index `i` has the global coordinate
 /// `start + i - halo`, where `start` is that of its [range](Self::ranges).
+///
+/// ```
+/// use halofem::grid::{Axis, Grid, GridConfig, Margins};
+///
+/// let config = GridConfig::new([4, 3, 2]).with_process_grid([1, 1]);
+/// let grid = Grid::new(&halofem::comm::Comm::serial(), config)?;
+/// let pencil = grid.pencil(Axis::X).with_margins(Margins::halo([0, 1, 0]))?;
+/// let heights = pencil.sample(|[_, y, _]| y as f64);
+/// assert_eq!((heights.dim(), heights[[0, 3, 0]]), ((4, 5, 2), 2.0));
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Pencil {
     pub(super) axis: Axis,
     pub(super) order: [Axis; 3],

@@ -18,6 +18,27 @@ const TOUCHING: f64 = 1e-13;
 
 /// How two surfaces act on each other. The default has no friction, and a penalty that suits the
 /// material and the mesh.
+///
+/// ```
+/// use halofem::fem::{Assembler, Model, Region};
+/// use halofem::mechanics::{Contact, LinearElastic, Obstacle, Solid};
+/// use halofem::mesh::{CellType, Mesh};
+/// use halofem::{comm::Comm, plan::PlanKind};
+///
+/// let mesh = Mesh::grid(&Comm::serial(), CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+/// let mut model = Model::<2>::new(&mesh)?;
+/// let u = model.vector_field("u");
+/// let solid = Solid::new(u);
+/// solid.add(&mut model, Region::ALL, |_| LinearElastic::new(200.0, 0.3))?;
+/// let floor = Obstacle::plane([0.0, 0.0], [0.0, 1.0]);
+/// let touch = solid.add_obstacle(&mut model, "ymin", floor, Contact::default().penalty(1e4))?;
+///
+/// // The whole block is held 0.001 inside the floor.
+/// model.fix(u, Region::ALL, [0.0, -0.001])?;
+/// let mut assembler = Assembler::new(&model, PlanKind::Exchange)?;
+/// assert!((assembler.at(&[])?.integral(&touch.pressure)? - 10.0).abs() < 1e-9);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Contact {

@@ -8,6 +8,24 @@ use crate::expr::{Scalar, Tensor};
 ///
 /// It is made inside a formula, so its constants may be numbers, parameters, values per cell or
 /// functions of position.
+///
+/// ```
+/// use halofem::expr::{Scalar, Tensor};
+/// use halofem::mechanics::{Material, Theory};
+///
+/// struct Foam;
+///
+/// impl Material for Foam {
+///     const THEORY: Theory = Theory::FiniteStrain;
+///
+///     fn energy(&self, f: Tensor<3>) -> Scalar {
+///         (f.norm_squared() - 3.0) / 2.0 - f.determinant().ln()
+///     }
+/// }
+///
+/// assert_eq!(Foam.energy(Tensor::identity()).value(), Some(0.0));
+/// # Ok::<(), halofem::Error>(())
+/// ```
 pub trait Material {
     /// What its energy is a function of.
     const THEORY: Theory;

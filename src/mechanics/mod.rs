@@ -14,7 +14,7 @@
 //! let (u, load) = (model.vector_field("u"), model.parameter("load"));
 //! let solid = Solid::new(u).locking_free();
 //! let stress = solid.add(&mut model, Region::ALL, |_| NeoHookean::new(1.0, 5000.0))?;
-//! solid.following_pressure(&mut model, "ymax", |p| p.parameter(load))?;
+//! solid.add_following_pressure(&mut model, "ymax", |p| p.parameter(load))?;
 //! model.fix(u, "xmin", [0.0; 2])?;
 //! # Ok::<(), halofem::Error>(())
 //! ```

@@ -49,7 +49,8 @@ impl<'a, const D: usize> Obstacle<'a, D> {
     }
 
     /// Moves it from where it starts, without turning. The displacement may depend on parameters, or
-    /// on [global](crate::fem::Model::global) unknowns, which a load then drives. Friction takes a start other than zero for part of the first step's motion.
+    /// on [global](crate::fem::Model::global) unknowns, which a load then drives. If it is not zero at
+    /// the start, friction counts that offset as sliding in the first step.
     #[must_use]
     pub fn moved_by(self, displacement: impl Fn(&Point<'_, D>) -> Vector<D> + 'a) -> Self {
         Self {

@@ -91,7 +91,7 @@ impl<const D: usize> Solid<D> {
     }
 
     /// Presses on a group of facets, against the normal that they have before any deformation.
-    pub fn pressure(
+    pub fn add_pressure(
         &self,
         model: &mut Model<D>,
         facets: impl Into<Region>,
@@ -102,7 +102,7 @@ impl<const D: usize> Solid<D> {
 
     /// Presses on the deformed area of a group of facets, against its deformed normal, as a fluid
     /// does. The Jacobian becomes unsymmetric.
-    pub fn following_pressure(
+    pub fn add_following_pressure(
         &self,
         model: &mut Model<D>,
         facets: impl Into<Region>,

@@ -68,7 +68,7 @@ impl MeshData {
             let (expected, found) = (self.coordinates.len(), ids.len());
             let array = "the list of node ids".to_owned();
             return Err(MeshError::Length {
-                array,
+                what: array,
                 expected,
                 found,
             }

@@ -38,7 +38,7 @@ impl DataArray {
                         Err(MeshError::invalid(format!("{array} has no components")))
                     }
                     found if found != expected => Err(MeshError::Length {
-                        array,
+                        what: array,
                         expected,
                         found,
                     }),

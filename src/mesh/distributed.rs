@@ -26,6 +26,7 @@ use crate::comm::Comm;
 /// assert!(ranks.iter().all(Result::is_ok));
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Mesh(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
@@ -120,9 +121,9 @@ impl Mesh {
         &self.0.ghosts.blocks
     }
 
-    /// For each block of ghost cells, the rank that owns each.
-    pub fn ghost_owners(&self) -> &[Vec<usize>] {
-        &self.0.ghost_owners
+    /// The rank that owns each cell of a block of ghosts. It is empty if there is no such block.
+    pub fn ghost_owners(&self, block: usize) -> &[usize] {
+        self.0.ghost_owners.get(block).map_or(&[], Vec::as_slice)
     }
 
     /// The input's arrays that have a row for each local node.

@@ -24,8 +24,6 @@ impl MeshData {
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         let mesh = match extension.to_str() {
             Some("inp") => super::inp::parse(path, bytes),
-            Some("msh") => gmsh::parse(path, bytes),
-
             Some("vtu" | "pvtu") => super::vtk_reader::parse(path, bytes),
             _ => gmsh::parse(path, bytes),
         };

@@ -326,7 +326,7 @@ impl Mesh {
 fn check_length(array: &str, expected: usize, found: usize) -> Result<(), MeshError> {
     let array = array.to_owned();
     (expected == found).then_some(()).ok_or(MeshError::Length {
-        array,
+        what: array,
         expected,
         found,
     })

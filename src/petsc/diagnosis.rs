@@ -2,8 +2,8 @@
 
 use std::ptr::{null, null_mut};
 
+use super::errors::check;
 use super::ffi;
-use super::session::check;
 use super::team::Team;
 use crate::Result;
 use crate::comm::Op;

@@ -7,8 +7,9 @@ use std::mem::ManuallyDrop;
 use std::ptr::{NonNull, null_mut};
 use std::rc::Rc;
 
+use super::errors::check;
 use super::ffi;
-use super::session::{check, is_running};
+use super::session::is_running;
 use super::team::Team;
 use crate::Result;
 
@@ -41,8 +42,9 @@ impl<T> Handle<T> {
 
 impl<T> Drop for Handle<T> {
     fn drop(&mut self) {
-        // Destroying is collective, and during a panic the other ranks are somewhere else.
-        if !self.0.is_null() && is_running() && !std::thread::panicking() {
+        // Only solvers wait for other ranks, so a panic may do this too. If it is caught, an object
+        // that was left behind would make freeing its communicator fail.
+        if !self.0.is_null() && is_running() {
             // SAFETY: PETSc is running, and the reference is ours.
             let code = unsafe { ffi::PetscObjectDestroy((&raw mut self.0).cast()) };
             if let Err(error) = check(code) {
@@ -85,7 +87,8 @@ impl<T> SolverHandle<T> {
 impl<T> Drop for SolverHandle<T> {
     fn drop(&mut self) {
         let handle = Handle(std::mem::take(&mut self.handle.0).cast());
-        if is_running() && !std::thread::panicking() {
+        // During a panic too, which may be caught: the other ranks retire theirs.
+        if is_running() {
             RETIRED.with_borrow_mut(|retired| retired.push((handle, self.team.clone())));
         }
     }

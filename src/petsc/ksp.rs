@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use super::callbacks::{Loan, Slot};
 use super::diagnosis::{LinearFailure, linear_reason};
+use super::errors::check;
 use super::ffi;
 use super::handle::{Handle, SolverHandle, destroy_retired};
 use super::mat::{Mat, finish_assembly};
 use super::method::Usage;
 use super::raw::RawKsp;
-use super::session::check;
 use super::setup::Setup;
 use super::shell::{Shell, ShellCode};
 use super::split::Split;
@@ -25,7 +25,7 @@ const DEFAULT_RTOL: f64 = 1e-10;
 #[non_exhaustive]
 pub struct LinearReport {
     /// Krylov iterations; one for a direct solve.
-    pub iterations: usize,
+    pub krylov_iterations: usize,
     /// The last norm that the method tested, preconditioned by default; zero for a direct solve.
     pub residual_norm: f64,
     /// PETSc's name for the reason to stop, such as `CONVERGED_RTOL`.
@@ -118,7 +118,7 @@ impl Ksp {
         if self.setup.rows.global == 0 {
             let reason = "CONVERGED_ATOL".into();
             return Ok(LinearReport {
-                iterations: 0,
+                krylov_iterations: 0,
                 residual_norm: 0.0,
                 reason,
             });
@@ -140,7 +140,7 @@ impl Ksp {
                 return team.agree(Err(PetscError::NotConverged {
                     explanation: failure.explain(),
                     reason: failure.reason,
-                    iterations: report.iterations,
+                    iterations: report.krylov_iterations,
                     residual_norm: if measured {
                         report.residual_norm
                     } else {
@@ -323,7 +323,7 @@ impl Engine {
         }
         Ok((
             LinearReport {
-                iterations: iterations as usize,
+                krylov_iterations: iterations as usize,
                 residual_norm,
                 reason,
             },

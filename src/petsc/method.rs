@@ -7,10 +7,10 @@ use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 
 use super::diagnosis::LinearFailure;
+use super::errors::check;
 use super::ffi::{self, PetscInt};
 use super::mat::Mat;
 use super::options;
-use super::session::check;
 use super::shell::Parts;
 use crate::Result;
 use crate::error::PetscError;

@@ -36,6 +36,7 @@
 
 mod callbacks;
 mod diagnosis;
+mod errors;
 mod ffi;
 mod handle;
 mod ksp;

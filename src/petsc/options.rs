@@ -3,8 +3,10 @@
 use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 
+use super::errors::check;
 use super::ffi;
-use super::session::{check, check_running};
+use super::session::check_running;
+use super::team::Team;
 use crate::Result;
 use crate::error::PetscError;
 
@@ -46,9 +48,15 @@ pub fn clear_option(name: &str) -> Result<()> {
 }
 
 /// Sends what PETSc's monitors and views print to standard error, for a program whose standard
-/// output is data. Call it before making a solver.
+/// output is data. It is refused once a vector or a matrix has been made, since PETSc would close
+/// standard output with any viewer that it has opened on it. So call it before your own PETSc prints, too.
 pub fn print_to_stderr() -> Result<()> {
     check_running()?;
+    // SAFETY: PETSc is running, on this thread alone.
+    if unsafe { ffi::PETSC_STDOUT != ffi::PETSC_STDERR } && Team::has_been_made() {
+        let why = "it must come before the first vector, matrix or solver";
+        return Err(PetscError::invalid("call of `print_to_stderr`", why));
+    }
     // SAFETY: PETSc is running, on this thread alone, and lets its callers set this variable.
     unsafe { ffi::PETSC_STDOUT = ffi::PETSC_STDERR };
     Ok(())

@@ -15,9 +15,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::{null, null_mut};
 use std::slice;
 
+use super::errors::{check, recording_errors};
 use super::ffi;
 use super::mat::{Mat, finish_assembly};
-use super::session::{check, check_running, recording_errors};
+use super::session::check_running;
 use crate::Result;
 use crate::error::PetscError;
 

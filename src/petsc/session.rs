@@ -1,16 +1,17 @@
-//! PETSc's start and end, and the errors that it reports in between.
+//! PETSc's start and end.
 
 use std::cell::Cell;
-use std::ffi::{CString, OsString, c_char, c_int, c_void};
+use std::ffi::{CString, OsString, c_int};
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::errors::{self, check, push_handler};
 use super::{ffi, handle, options};
+use crate::Result;
 use crate::comm::{Comm, Op, Watchdog};
 use crate::error::PetscError;
-use crate::{Error, Result};
 
 /// Whether any thread has used PETSc. Our objects would dangle in a PETSc that started again.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
@@ -18,9 +19,6 @@ static CLAIMED: AtomicBool = AtomicBool::new(false);
 thread_local! {
     /// Per thread, so that PETSc is not running as far as any other thread can tell.
     static RUNNING: Cell<bool> = const { Cell::new(false) };
-    /// Whether errors are ours to record during our own calls, and the caller's otherwise.
-    static SHARES_ERRORS: Cell<bool> = const { Cell::new(false) };
-    static LAST_ERROR: Cell<Option<PetscError>> = const { Cell::new(None) };
 }
 
 /// PETSc runs for at least as long as this lives. MPI must start before it and end after it.
@@ -83,6 +81,12 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        if self.is_ours && errors::is_within_call() {
+            eprintln!(
+                "error: the `World` was dropped inside a callback, while PETSc was still at work"
+            );
+            crate::comm::Session::abort();
+        }
         // Ending is collective, and during a panic the other ranks are somewhere else.
         if is_running() && !std::thread::panicking() {
             handle::destroy_retired(|_| true);
@@ -128,38 +132,16 @@ fn is_initialised() -> bool {
 #[cold]
 fn join() -> Result<()> {
     let mut is_main = 0;
-    if !CLAIMED.load(Ordering::Acquire) && is_initialised() {
-        // SAFETY: MPI runs whenever PETSc does, and any thread may ask this.
+    if !CLAIMED.load(Ordering::Acquire) && is_initialised() && !mpi::environment::is_finalized() {
+        // SAFETY: MPI is running, and any thread may ask this.
         unsafe { mpi::ffi::MPI_Is_thread_main(&mut is_main) };
     }
     if is_main == 0 || CLAIMED.swap(true, Ordering::AcqRel) {
         return Err(PetscError::NotRunning.into());
     }
     begin()?;
-    SHARES_ERRORS.set(!options::choose_error_handler()?);
+    errors::share_with_caller(!options::choose_error_handler()?);
     Ok(())
-}
-
-fn push_handler() -> Result<()> {
-    // SAFETY: the handler has the signature that PETSc declares, and needs no context.
-    check(unsafe { ffi::PetscPushErrorHandler(Some(record_error), null_mut()) })
-}
-
-/// Runs `calls` under our error handler, since PETSc's own ends all ranks but the first. PETSc must
-/// be running.
-pub fn recording_errors<T>(calls: impl FnOnce() -> Result<T>) -> Result<T> {
-    struct Pop;
-    impl Drop for Pop {
-        fn drop(&mut self) {
-            // SAFETY: PETSc is running, and the top handler is the one pushed below.
-            unsafe { ffi::PetscPopErrorHandler() };
-        }
-    }
-    let _pop = SHARES_ERRORS
-        .get()
-        .then(|| push_handler().map(|()| Pop))
-        .transpose()?;
-    calls()
 }
 
 /// The command line that PETSc gets. Of two options with one name, it keeps the later.
@@ -195,66 +177,11 @@ fn arguments(presets: &[(String, String)], is_root: bool) -> Result<Vec<CString>
     arguments.into_iter().map(convert).collect()
 }
 
+/// A caller who started MPI can end it first.
 pub fn is_running() -> bool {
-    RUNNING.get()
+    RUNNING.get() && !mpi::environment::is_finalized()
 }
 
 pub fn check_running() -> Result<()> {
     if is_running() { Ok(()) } else { join() }
-}
-
-/// Turns a return code into a result, with the message that PETSc gave for it.
-pub fn check(code: ffi::PetscErrorCode) -> Result<()> {
-    if code == 0 {
-        Ok(())
-    } else {
-        Err(describe(code))
-    }
-}
-
-#[cold]
-fn describe(code: ffi::PetscErrorCode) -> Error {
-    let error = LAST_ERROR.take().unwrap_or_else(|| PetscError::Failed {
-        code,
-        function: "an unnamed function".into(),
-        message: generic_message(code),
-    });
-    error.into()
-}
-
-fn generic_message(code: ffi::PetscErrorCode) -> String {
-    let mut message = null();
-    // SAFETY: the call only looks up a static string, and works whether or not PETSc is running.
-    let message = unsafe {
-        ffi::PetscErrorMessage(code, &mut message, null_mut());
-        ffi::text(message)
-    };
-    message.unwrap_or_else(|| "unknown error".into())
-}
-
-/// PETSc calls this where it finds an error, and again in each function on the way out.
-unsafe extern "C" fn record_error(
-    _: ffi::MPI_Comm,
-    _line: c_int,
-    function: *const c_char,
-    _file: *const c_char,
-    code: ffi::PetscErrorCode,
-    kind: ffi::PetscErrorType,
-    message: *const c_char,
-    _: *mut c_void,
-) -> ffi::PetscErrorCode {
-    if kind != ffi::PETSC_ERROR_REPEAT {
-        // SAFETY: PETSc passes C strings or null.
-        let (function, message) = unsafe { (ffi::text(function), ffi::text(message)) };
-        let message = message.filter(|message| !message.trim().is_empty());
-        LAST_ERROR.set(Some(PetscError::Failed {
-            code,
-            function: function.unwrap_or_default(),
-            message: message
-                .unwrap_or_else(|| generic_message(code))
-                .trim()
-                .into(),
-        }));
-    }
-    code
 }

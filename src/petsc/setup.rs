@@ -6,11 +6,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::callbacks::{Slot, shell};
+use super::errors::check;
 use super::ffi;
 use super::handle::Handle;
 use super::mat::{Edition, Mat};
 use super::method::Method;
-use super::session::{check, check_running};
+use super::session::check_running;
 use super::shell::{Parts, ShellCode};
 use super::split::{self, Split};
 use super::vector::Rows;

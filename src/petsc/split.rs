@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::ptr::null_mut;
 
+use super::errors::check;
 use super::ffi::{self, PetscInt};
 use super::handle::Handle;
 use super::mat::Mat;
 use super::modes::NearNullSpace;
 use super::options::c_string;
-use super::session::check;
 use super::vector::Rows;
 use crate::Result;
 use crate::comm::Op;
@@ -247,6 +247,11 @@ pub(super) unsafe fn renew_modes(pc: ffi::PC, matrix: &Mat, splits: &[Split]) ->
         splits.iter().zip(solvers).try_for_each(|(split, solver)| {
             let (modes, mut block) = (split.modes(matrix)?, null_mut());
             check(ffi::KSPGetOperators(solver, null_mut(), &mut block))?;
+            let mut height = 0;
+            check(ffi::MatGetLocalSize(block, &mut height, null_mut()))?;
+            // Options can give PETSc blocks of its own, which the modes would not fit.
+            let (team, what) = (&matrix.rows().team, "block that the options define");
+            team.agree(team.check_length(what, height as usize, split.rows.len()))?;
             check(ffi::MatSetNearNullSpace(block, modes.raw()))
         })
     }

@@ -1,10 +1,15 @@
 //! The ranks that share a PETSc object, and how they fail together.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::errors::recording_errors;
 use super::ffi;
-use super::session::{check_running, recording_errors};
+use super::session::check_running;
 use crate::comm::{Comm, Watchdog};
 use crate::error::PetscError;
 use crate::{Error, Result};
+
+static HAS_BEEN_MADE: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone)]
 pub struct Team {
@@ -18,11 +23,17 @@ impl Team {
     pub fn new(comm: &Comm) -> Result<Self> {
         let raw = comm.as_raw().ok_or(PetscError::NeedsMpi)?;
         check_running()?;
+        HAS_BEEN_MADE.store(true, Ordering::Relaxed);
         Ok(Self {
             comm: comm.clone(),
             watchdog: Watchdog::new(comm)?,
             raw,
         })
+    }
+
+    /// Whether this process has made any PETSc object of ours.
+    pub fn has_been_made() -> bool {
+        HAS_BEEN_MADE.load(Ordering::Relaxed)
     }
 
     pub fn raw(&self) -> ffi::MPI_Comm {
@@ -32,7 +43,7 @@ impl Team {
     /// Whether both hold the same ranks in the same order. PETSc must be running.
     pub fn matches(&self, other: &Self) -> bool {
         let mut relation = 0;
-        // SAFETY: MPI outlives PETSc, and each team keeps its communicator alive.
+        // SAFETY: PETSc counts as running only while MPI does, and each team keeps its communicator alive.
         unsafe {
             mpi::ffi::MPI_Comm_compare(self.raw, other.raw, &mut relation);
             relation == mpi::ffi::RSMPI_IDENT || relation == mpi::ffi::RSMPI_CONGRUENT

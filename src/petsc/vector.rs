@@ -4,10 +4,11 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
+use super::errors::check;
 use super::ffi::{self, PetscInt};
 use super::handle::{Handle, SharedArray, keep_alive};
 use super::raw::RawVec;
-use super::session::{check, check_running};
+use super::session::check_running;
 use super::team::Team;
 use crate::Result;
 use crate::comm::Op;
@@ -133,7 +134,8 @@ impl Vector {
 
     /// The entries that this rank owns.
     pub fn as_slice(&self) -> &[f64] {
-        // SAFETY: PETSc writes only during calls that borrow the vector mutably.
+        // SAFETY: PETSc writes only during calls that borrow the vector mutably, or through `raw`,
+        // whose callers hold no slice meanwhile.
         unsafe { &*self.entries.raw() }
     }
 
@@ -194,7 +196,8 @@ impl Vector {
         })
     }
 
-    /// PETSc's vector, which stays ours and is valid while this one lives. Collective.
+    /// PETSc's vector, which stays ours and is valid while this one lives. Collective, but it
+    /// sends no message.
     ///
     /// PETSc works on the same entries, so hold no slice of them during its calls, and do not give
     /// it another array. It remembers norms: ask for the handle again after writing to a slice.

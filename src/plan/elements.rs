@@ -118,7 +118,8 @@ impl Elements {
         } in &self.parts
         {
             let bad = |why: String| {
-                Err(PlanError::BadElements(format!("{why}, on rank {}", comm.rank())).into())
+                let (what, rank) = ("elements".into(), comm.rank());
+                Err(PlanError::Invalid { what, why, rank }.into())
             };
             if *nodes_each == 0 {
                 return bad("an element needs at least one node".into());

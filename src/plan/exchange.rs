@@ -32,6 +32,7 @@ use crate::comm::Comm;
 /// assert!(ranks.iter().all(Result::is_ok));
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct ExchangePlan {
     shared: Arc<Shared>,
 }

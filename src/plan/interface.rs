@@ -21,7 +21,7 @@ pub trait Sealed {
 /// Moves vectors and matrices between a rank's local unknowns and the rows that it owns.
 ///
 /// Plans are immutable, and cheap to clone. Each has a communicator of its own, which its
-/// [updates](Self::update) share.
+/// [updates](Self::update) share. Dropping the last of them is collective.
 ///
 /// Applying a plan adds no collective to agree on errors. A rank that passes a slice of the wrong
 /// length, or whose wrapped function fails, still takes part and then returns its error, so

@@ -13,6 +13,16 @@ use crate::error::PlanError;
 /// listed. Entries may come in any order, and repeated ones are summed.
 ///
 /// A pattern is checked when a plan is built from it, so that all ranks learn of a fault.
+///
+/// ```
+/// use halofem::plan::{Elements, ExchangePlan, Layout, Pattern, Plan};
+///
+/// let layout = Layout::from_ids(&halofem::comm::Comm::serial(), &[0, 1, 2])?;
+/// let bars = Elements::new(layout.fields()[0], 2, [0, 1, 1, 2]);
+/// let pattern = Pattern::from_elements(&[bars]).with_couplings([[0, 2]]);
+/// assert_eq!(ExchangePlan::new(&layout, Some(&pattern))?.owned_nnz()?, 7 + 1);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Pattern {
     pub(super) elements: Vec<Elements>,

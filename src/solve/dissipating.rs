@@ -26,6 +26,8 @@ impl Solver {
             "it cannot keep to bounds, nor stagger a field"
         } else if !self.snes.leaves_stride()? {
             "it takes Newton's steps in its own way, so leave out the options -snes_type, -snes_linesearch_type and -snes_linesearch_alpha"
+        } else if self.snes.takes_differences()? {
+            "it needs the matrix, so leave out the options -snes_mf and -snes_mf_operator"
         } else {
             return Ok(());
         };

@@ -108,7 +108,7 @@ impl Solver {
                         .accept(pace, part, report.cutbacks > 0, was_quick);
                     self.progress.energy = report.energy;
                     report.plan_updates = self.assembler.plan_updates() - updates;
-                    (report.steps, report.time) = (1, start.elapsed());
+                    (report.steps, report.elapsed) = (1, start.elapsed());
                     return Ok(report);
                 }
                 (Err(cause), _) if !may_be_cured(&cause) => return Err(cause),
@@ -143,7 +143,7 @@ impl Solver {
 
     /// Collective.
     fn call_back(&mut self, route: &Route, report: Report, on_step: Callback<'_>) -> Result<()> {
-        let patience = Watchdog::PATIENCE + report.time;
+        let patience = Watchdog::PATIENCE + report.elapsed;
         let leading = route.leading.map(|p| self.assembler.parameter(p));
         let planned = |stages: &[Stage]| {
             let counts = stages.iter().map(|stage| stage.pace.planned);

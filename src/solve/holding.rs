@@ -229,7 +229,7 @@ impl Solver {
         self.assembler.begin_step(&self.accepted)?;
         self.follow_plan()?;
         let state = self.assembler.at_snapshot(&self.accepted)?;
-        (self.snes.matrix_mut()).assemble(|values| state.hessian(values))
+        (self.snes.matrix_mut()).assemble(|values| state.jacobian(values))
     }
 
     /// Collective.

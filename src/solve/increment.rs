@@ -136,7 +136,7 @@ impl Solver {
                 .forces()
                 .map_err(|error| blame(error, |cell| SolveError::BadStart { cell }))?;
             snes.matrix_mut()
-                .assemble(|values| state.hessian(values))
+                .assemble(|values| state.jacobian(values))
                 .map(|()| forces)
         })?;
         if !self.has_checked_rigid_motions {

@@ -3,6 +3,7 @@
 mod bounds;
 mod checkpoint;
 mod course;
+mod cutback;
 mod dissipating;
 mod follow;
 mod guide;
@@ -21,8 +22,9 @@ mod step;
 mod systems;
 mod trail;
 
+pub use cutback::Cutback;
 pub use ledger::Ledger;
-pub use path::{Cutback, LoadPath};
+pub use path::LoadPath;
 pub use step::{Report, Step};
 
 use std::ops::RangeInclusive;
@@ -46,7 +48,7 @@ const PLANE_DIRECT_LIMIT: u64 = 250_000;
 /// It starts with all unknowns at zero. Each solve first carries the change in prescribed values
 /// into the body with the equations linearised about the last state, since moving the boundary
 /// alone would invert the cells next to it. A step that fails is [cut back](Cutback). [`Snes`] has
-/// the defaults, which PETSc's options override.
+/// the defaults, which PETSc's options override. Dropping it is collective.
 ///
 /// ```
 /// use halofem::fem::{Model, Region};

@@ -7,21 +7,25 @@ use crate::error::SolveError;
 use crate::fem::Parameter;
 
 /// Smaller steps would be lost in the rounding of the time.
-const SMALLEST_OF_ALL: f64 = 1e-9;
+pub(super) const SMALLEST_OF_ALL: f64 = 1e-9;
 
 /// Legs for [`Solver::follow`](super::Solver::follow), each of which takes some parameters linearly
 /// from where they are to new values.
 ///
-/// ```no_run
-/// # use halofem::{fem::Parameter, solve::{LoadPath, Solver}};
-/// # fn run(solver: &mut Solver, load: Parameter, heat: Parameter) -> halofem::Result<()> {
+/// ```
+/// # use halofem::{fem::{Model, Region}, mesh::{CellType, Mesh}, solve::{LoadPath, Solver}};
+/// # let world = halofem::init()?;
+/// # let mut model = Model::<2>::new(&Mesh::grid(&world, CellType::Tri3, &[1, 1], &[1.0, 1.0])?)?;
+/// # let (u, load, heat) = (model.scalar_field("u"), model.parameter("load"), model.parameter("heat"));
+/// # model.energy(Region::ALL, |p| (p.value(u) - p.parameter(load) - p.parameter(heat)).powi(2))?;
+/// # let mut solver = Solver::new(&model)?;
 /// let path = LoadPath::new()
 ///     .leg([(load, 1.0)], 10)
 ///     .hold(2)
 ///     .automatic_leg([(load, 0.0), (heat, 80.0)], 0.1, 1e-4..=0.5);
 /// solver.follow(&path, |step| Ok(println!("{step}")))?;
-/// # Ok(())
-/// # }
+/// assert_eq!(solver.state()?.parameter(heat)?, 80.0);
+/// # Ok::<(), halofem::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
@@ -41,7 +45,7 @@ pub(super) struct Leg {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Pace {
     pub planned: u64,
-    /// Fractions of a planned step. Without a smallest, the solver's [`Cutback`] gives it.
+    /// Fractions of a planned step. Without a smallest, the solver's [`Cutback`](super::Cutback) gives it.
     pub first: f64,
     pub smallest: Option<f64>,
     pub largest: f64,
@@ -162,59 +166,5 @@ impl Leg {
         };
         let what = format!("leg {index} of the load path");
         Err(SolveError::Invalid { what, why }.into())
-    }
-}
-
-/// How a [`Solver`](super::Solver) retries a step that failed. By default it halves the step, down to
-/// 1e-4 of the planned one.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[must_use]
-pub struct Cutback {
-    pub(super) smallest: Option<f64>,
-    pub(super) patience: usize,
-}
-
-impl Default for Cutback {
-    fn default() -> Self {
-        Self::down_to(1e-4)
-    }
-}
-
-impl Cutback {
-    /// The first failure is final, on automatic legs too.
-    pub const OFF: Self = Self {
-        smallest: None,
-        patience: 20,
-    };
-
-    /// Halves a step for as long as that leaves this fraction of the planned one. Automatic legs have
-    /// their own limit.
-    pub fn down_to(fraction: f64) -> Self {
-        Self {
-            smallest: Some(fraction),
-            ..Self::OFF
-        }
-    }
-
-    /// Sets the Newton iterations, by default 20, after which an attempt is dropped for a smaller one
-    /// unless each further iteration halves the residual.
-    pub fn patience(self, iterations: usize) -> Self {
-        Self {
-            patience: iterations,
-            ..self
-        }
-    }
-
-    pub(super) fn check(&self) -> Result<()> {
-        match self.smallest {
-            Some(fraction) if !(SMALLEST_OF_ALL..=1.0).contains(&fraction) => {
-                Err(SolveError::Invalid {
-                    what: "cutback".into(),
-                    why: format!("{fraction} is not between {SMALLEST_OF_ALL:e} and 1"),
-                }
-                .into())
-            }
-            _ => Ok(()),
-        }
     }
 }

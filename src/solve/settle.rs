@@ -95,7 +95,7 @@ impl Solver {
         if log.timed(|_| self.assembler.pair_at(x))? {
             self.follow_plan()?;
             let (state, matrix) = (self.assembler.at(x)?, self.snes.matrix_mut());
-            log.timed(|_| matrix.assemble(|values| state.hessian(values)))?;
+            log.timed(|_| matrix.assemble(|values| state.jacobian(values)))?;
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ pub struct Report {
     /// How often contact changed the plan, and so the matrix's pattern.
     pub plan_updates: usize,
     /// This rank's time.
-    pub time: Duration,
+    pub elapsed: Duration,
     /// The part of that time spent on residuals and Hessians.
     pub assembly_time: Duration,
 }
@@ -75,7 +75,7 @@ impl Report {
             krylov_iterations: self.krylov_iterations + later.krylov_iterations,
             rejected_trials: self.rejected_trials + later.rejected_trials,
             plan_updates: self.plan_updates + later.plan_updates,
-            time: self.time + later.time,
+            elapsed: self.elapsed + later.elapsed,
             assembly_time: self.assembly_time + later.assembly_time,
             ..later.clone()
         };
@@ -175,7 +175,7 @@ impl std::fmt::Display for Step<'_> {
             newton_iterations,
             krylov_iterations,
             residual_norms,
-            time,
+            elapsed,
             ..
         } = &self.report;
         let residual = residual_norms.last().copied().unwrap_or(0.0);
@@ -187,7 +187,7 @@ impl std::fmt::Display for Step<'_> {
             "step {place:.decimals$}/{}: energy {energy:.6e}, residual {residual:.1e}, \
              {newton_iterations} Newton and {krylov_iterations} Krylov iterations, {:.2} s",
             self.planned_in_all,
-            time.as_secs_f64(),
+            elapsed.as_secs_f64(),
         )?;
         match self.report.cutbacks {
             0 => Ok(()),

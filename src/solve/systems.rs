@@ -74,7 +74,7 @@ impl NonlinearSystem for Equilibrium<'_> {
             return Ok(());
         }
         self.log
-            .timed(|_| matrix.assemble(|values| self.assembler.at(x)?.hessian(values)))
+            .timed(|_| matrix.assemble(|values| self.assembler.at(x)?.jacobian(values)))
     }
 }
 
@@ -134,7 +134,7 @@ pub(super) struct Relaxation<'a>(pub State<'a>);
 
 impl NonlinearSystem for Relaxation<'_> {
     fn residual(&mut self, x: &[f64], f: &mut [f64]) -> Result<()> {
-        self.0.hessian_product(x, f)
+        self.0.jacobian_product(x, f)
     }
 
     fn jacobian(&mut self, _: &[f64], _: &mut Mat) -> Result<()> {

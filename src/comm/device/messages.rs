@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::Result;
-use crate::comm::backend::{Buffer, Collective, Pieces};
+use crate::comm::backend::Collective;
+use crate::comm::pieces::{Buffer, Pieces};
 use crate::comm::{Comm, Element, Messages, Ranges};
 use crate::cuda::{Pinned, Queue};
 

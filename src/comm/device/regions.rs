@@ -3,9 +3,9 @@
 use bytemuck::Pod;
 
 use crate::Result;
-use crate::comm::backend::Buffer;
 use crate::comm::buffers::{Plain, sealed};
 use crate::comm::memory::Memory;
+use crate::comm::pieces::Buffer;
 use crate::comm::region::Region;
 use crate::comm::{Element, Source, Target};
 use crate::cuda::{Allocation, DeviceBuffer, Sweep};

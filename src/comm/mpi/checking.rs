@@ -12,8 +12,9 @@ use super::tickets::{self, Launch};
 use super::{Handle, collectives};
 use crate::Result;
 use crate::comm::Op;
-use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach, Ticket};
+use crate::comm::backend::{Collective, Reach, Ticket};
 use crate::comm::operator::Operator;
+use crate::comm::pieces::{Buffer, Pieces, Ranges};
 use crate::comm::signature::Signature;
 use crate::error::CommError;
 

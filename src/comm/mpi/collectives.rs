@@ -10,7 +10,8 @@ use super::datatypes::{Resource, address, wire_type};
 use super::session::{Family, check, family};
 use super::tickets::Launch;
 use crate::Result;
-use crate::comm::backend::{Buffer, Collective, Pieces, Ranges, Reach};
+use crate::comm::backend::{Collective, Reach};
+use crate::comm::pieces::{Buffer, Pieces, Ranges};
 
 /// `MPI_IN_PLACE` is a macro, and so not among the bindings. For an MPI whose value is not known,
 /// the input is copied instead.
@@ -28,7 +29,8 @@ pub(super) fn in_place_marker() -> Option<*mut c_void> {
 macro_rules! either {
     ($launch:expr, $handle:expr, $blocking:ident, $starting:ident $(, $argument:expr)*) => {
         // SAFETY: the caller keeps the buffers valid, each count fits its buffer, and the launch
-        // keeps everything else that MPI is given until the request completes.
+        // keeps everything else that MPI is given until the request completes. The ranks agree on
+        // the lengths, which only checking enforces.
         check(unsafe {
             match $launch.is_blocking {
                 true => ffi::$blocking($($argument,)* $handle.raw),
@@ -181,6 +183,10 @@ pub(super) unsafe fn issue(handle: &Handle, call: &Collective, launch: &mut Laun
                 *root as c_int
             );
         }
+        Collective::AllToAll { send, receive } if size == 1 => {
+            // SAFETY: the caller's promise. See `exchange` for why MPI is left out.
+            unsafe { receive.write(send.bytes()) }
+        }
         Collective::AllToAll { send, receive } => {
             let (send, count, kind) = launch.describe(send.part(0..send.count / size), limit)?;
             either!(
@@ -289,6 +295,9 @@ fn narrow<'a>(
 }
 
 /// One call for each run of `count_limit` elements. MPI's operators take no derived types.
+///
+/// # Safety
+/// As for [`issue`].
 unsafe fn reduce(
     handle: &Handle,
     launch: &mut Launch,
@@ -354,6 +363,9 @@ unsafe fn reduce(
 
 /// All-to-all-w lets each rank describe each piece as it needs to. With the other varying forms,
 /// ranks would first have to agree on whether any count or displacement is over the limit.
+///
+/// # Safety
+/// As for [`issue`].
 unsafe fn exchange(
     handle: &Handle,
     launch: &mut Launch,

@@ -7,13 +7,13 @@ use std::sync::{Mutex, PoisonError};
 
 use mpi::ffi::{self, MPI_Datatype, MPI_Op};
 
-use super::session::{Family, check, check_callable, family};
+use super::session::{Family, check, family, permit};
 use super::tickets::Launch;
 use crate::Result;
 use crate::comm::Op;
-use crate::comm::backend::Buffer;
 use crate::comm::element::{Kind, Wire};
 use crate::comm::operator::Operator;
+use crate::comm::pieces::Buffer;
 use crate::error::CommError;
 
 /// What a call needs until it completes.
@@ -57,9 +57,9 @@ unsafe extern "C" fn apply_operator(
 
 impl Drop for Resource {
     fn drop(&mut self) {
-        if check_callable().is_err() {
+        let Ok(_permit) = permit() else {
             return;
-        }
+        };
         // SAFETY: the handles are ours, their call has completed, and MPI may be called.
         unsafe {
             match self {

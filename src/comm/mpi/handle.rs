@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use mpi::ffi::{self, MPI_Comm};
 
-use super::session::{check, check_callable};
+use super::session::{Family, check, family, permit};
 use crate::Result;
 
 pub(super) struct Handle {
@@ -15,7 +15,7 @@ pub(super) struct Handle {
     pub count_limit: usize,
 }
 
-// SAFETY: the handle is only a name, and `check_callable` guards every use of it.
+// SAFETY: the handle is only a name, and every use of it holds a permit.
 unsafe impl Send for Handle {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Handle {}
@@ -48,7 +48,7 @@ impl Handle {
         count_limit: usize,
         make: impl FnOnce(*mut MPI_Comm) -> c_int,
     ) -> Result<Self> {
-        check_callable()?;
+        let _permit = permit()?;
         let (mut raw, mut rank, mut size) = (MaybeUninit::uninit(), 0, 0);
         check(make(raw.as_mut_ptr()));
         // SAFETY: MPI may be called, and the caller vouches for the handle.
@@ -57,6 +57,13 @@ impl Handle {
             check(ffi::MPI_Comm_set_errhandler(raw, ffi::RSMPI_ERRORS_RETURN));
             check(ffi::MPI_Comm_rank(raw, &mut rank));
             check(ffi::MPI_Comm_size(raw, &mut size));
+            if size == 1 && family() == Family::Mpich {
+                // It reports there that a lone rank's message to itself is too long.
+                check(ffi::MPI_Comm_set_errhandler(
+                    ffi::RSMPI_COMM_SELF,
+                    ffi::RSMPI_ERRORS_RETURN,
+                ));
+            }
             Ok(Self {
                 raw,
                 rank: rank as usize,
@@ -84,7 +91,9 @@ impl Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         // Freeing is collective, and during a panic the other ranks are somewhere else.
-        if check_callable().is_ok() && !std::thread::panicking() {
+        if let Ok(_permit) = permit()
+            && !std::thread::panicking()
+        {
             // SAFETY: the handle is ours, and MPI may be called.
             check(unsafe { ffi::MPI_Comm_free(&mut self.raw) });
         }

@@ -17,17 +17,18 @@ pub(super) use tickets::Details;
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use mpi::ffi::{self, MPI_Comm};
 
-use super::backend::{Backend, Buffer, Collective, Filter, Settings, Ticket};
+use super::backend::{Backend, Collective, Filter, Settings, Ticket};
+use super::pieces::Buffer;
 use super::signature::Signature;
 use super::{SendMode, Status};
 use crate::Result;
 use handle::Handle;
-use session::{check, check_callable};
+use session::{check, permit, permit_to_complete};
 use tickets::Launch;
 
 static LIVE_BACKENDS: AtomicUsize = AtomicUsize::new(0);
@@ -56,7 +57,7 @@ impl MpiBackend {
     /// # Safety
     /// The handle must be valid.
     pub unsafe fn adopt(raw: MPI_Comm) -> Result<Arc<dyn Backend>> {
-        check_callable()?;
+        let _permit = permit()?;
         let mut is_inter = 0;
         // SAFETY: MPI may be called, and the caller vouches for the handle.
         check(unsafe { ffi::MPI_Comm_test_inter(raw, &mut is_inter) });
@@ -99,7 +100,7 @@ impl MpiBackend {
         filter: Filter,
         is_guarded: bool,
     ) -> Result<Ticket> {
-        check_callable()?;
+        let _permit = permit()?;
         let (mut launch, (from, tag)) = (Launch::started(), source_and_tag(filter));
         let (address, count, kind) = if is_guarded && datatypes::overruns_short_buffers() {
             launch.describe_guarded(data, self.handle.count_limit)
@@ -163,7 +164,7 @@ impl Backend for MpiBackend {
 
     #[cfg(feature = "cuda")]
     fn place_on_machine(&self) -> Result<usize> {
-        check_callable()?;
+        let _permit = permit()?;
         // SAFETY: the handle is valid.
         Ok(unsafe { Handle::of_machine(self.raw()) }?.rank)
     }
@@ -189,6 +190,9 @@ impl Backend for MpiBackend {
     }
 
     fn alone(&self) -> Result<Arc<dyn Backend>> {
+        // To MPI this is a collective on one communicator, which two threads may not make at once.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the call makes a new communicator from a valid one.
         let handle = unsafe {
             Handle::create(self.handle.count_limit, |new| {
@@ -205,7 +209,7 @@ impl Backend for MpiBackend {
         tag: i32,
         mode: SendMode,
     ) -> Result<Ticket> {
-        check_callable()?;
+        let _permit = permit()?;
         // SAFETY: the caller promises a readable buffer.
         let copy = (mode == SendMode::Buffered).then(|| unsafe { data.bytes() }.to_vec());
         copy.iter()
@@ -250,7 +254,7 @@ impl Backend for MpiBackend {
         call: Collective,
         signature: Option<Signature>,
     ) -> Result<Ticket> {
-        check_callable()?;
+        let _permit = permit()?;
         // SAFETY: the caller's promise is the one that both need.
         unsafe {
             match signature {
@@ -263,7 +267,7 @@ impl Backend for MpiBackend {
     }
 
     unsafe fn collective(&self, call: Collective, signature: Option<Signature>) -> Result<()> {
-        check_callable()?;
+        let _permit = permit()?;
         if let Some(signature) = signature {
             // SAFETY: there are no buffers.
             self.wait(&mut unsafe {
@@ -279,7 +283,7 @@ impl Backend for MpiBackend {
     }
 
     fn wait(&self, ticket: &mut Ticket) -> Result<Status> {
-        check_callable()?;
+        let _permit = permit_to_complete()?;
         // Other ranks may be waiting for a collective that this one has yet to clear and issue.
         while checking::is_busy() {
             if let Some(status) = self.test(ticket)? {
@@ -290,19 +294,19 @@ impl Backend for MpiBackend {
     }
 
     fn test(&self, ticket: &mut Ticket) -> Result<Option<Status>> {
-        check_callable()?;
+        let _permit = permit_to_complete()?;
         checking::progress();
         tickets::complete(ticket, false)
     }
 
     fn cancel(&self, ticket: &mut Ticket) {
-        if check_callable().is_ok() {
+        if let Ok(_permit) = permit() {
             tickets::cancel(ticket);
         }
     }
 
     fn try_probe(&self, filter: Filter) -> Result<Option<Status>> {
-        check_callable()?;
+        let _permit = permit()?;
         checking::progress();
         let ((from, tag), mut found, mut status) =
             (source_and_tag(filter), 0, MaybeUninit::zeroed());

@@ -3,46 +3,87 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Instant;
 
 use mpi::environment::{self, Universe};
 use mpi::{Threading, ffi};
 
 use super::{Handle, MpiBackend};
 use crate::Result;
-use crate::comm::Comm;
+use crate::comm::{Comm, Watchdog};
 use crate::error::CommError;
 
 static RUNNING: AtomicBool = AtomicBool::new(false);
 /// Whether MPI runs, and only the session can end it.
 static OURS: AtomicBool = AtomicBool::new(false);
+/// Read by threads other than the main one while they are in MPI, and written while it ends.
+static GUESTS: RwLock<()> = RwLock::new(());
 
 thread_local! {
     static MAY_CALL_MPI: Cell<bool> = const { Cell::new(false) };
+    static IS_MAIN: Cell<bool> = const { Cell::new(false) };
 }
+
+/// Leave to call MPI, which the session does not end meanwhile.
+pub(super) type Permit = Option<RwLockReadGuard<'static, ()>>;
 
 /// If the caller started MPI, it is asked each time, since the caller can end it at any moment.
 #[inline]
-pub(super) fn check_callable() -> Result<()> {
-    if !OURS.load(Ordering::Acquire) && environment::is_finalized() {
-        return Err(CommError::Ended.into());
-    }
-    if MAY_CALL_MPI.get() {
-        Ok(())
+pub(super) fn permit() -> Result<Permit> {
+    if IS_MAIN.get() && (OURS.load(Ordering::Acquire) || !environment::is_finalized()) {
+        Ok(None)
     } else {
-        check_thread()
+        permit_any_thread()
     }
 }
 
 #[cold]
-fn check_thread() -> Result<()> {
-    let mut is_main = 0;
-    // SAFETY: a communicator exists, so MPI has started, and any thread may ask this.
-    check(unsafe { ffi::MPI_Is_thread_main(&mut is_main) });
-    MAY_CALL_MPI.set(is_main != 0 || is_thread_safe());
+fn permit_any_thread() -> Result<Permit> {
+    let guest = GUESTS.read().unwrap_or_else(PoisonError::into_inner);
+    if environment::is_finalized() {
+        return Err(CommError::Ended.into());
+    }
+    if !MAY_CALL_MPI.get() {
+        let mut is_main = 0;
+        // SAFETY: a communicator exists, so MPI has started, and any thread may ask this.
+        check(unsafe { ffi::MPI_Is_thread_main(&mut is_main) });
+        IS_MAIN.set(is_main != 0);
+        MAY_CALL_MPI.set(is_main != 0 || is_thread_safe());
+    }
     if MAY_CALL_MPI.get() {
-        Ok(())
+        Ok(Some(guest))
     } else {
         Err(CommError::WrongThread.into())
+    }
+}
+
+/// For a call that is in flight. A thread that may not wait for it would free buffers that MPI still
+/// uses, so that ends the job.
+#[inline]
+pub(super) fn permit_to_complete() -> Result<Permit> {
+    permit().inspect_err(|error| {
+        if *error == CommError::WrongThread.into() {
+            eprintln!("error, with a call in flight: {error}");
+            Session::abort()
+        }
+    })
+}
+
+/// Keeps other threads out of MPI. It polls, since a waiting writer would block a guest's nested call.
+fn exclude_guests() -> RwLockWriteGuard<'static, ()> {
+    let start = Instant::now();
+    loop {
+        if let Ok(alone) = GUESTS.try_write() {
+            return alone;
+        }
+        if start.elapsed() > Watchdog::PATIENCE {
+            eprintln!(
+                "error: the `World` was dropped while another thread was still communicating"
+            );
+            Session::abort();
+        }
+        std::thread::yield_now();
     }
 }
 
@@ -78,7 +119,7 @@ pub(super) fn check(code: c_int) {
 /// MPI's lifetime. It must end on the thread that started it.
 pub(crate) struct Session {
     /// `None` if the caller started MPI, and so will end it.
-    _universe: Option<Universe>,
+    universe: Option<Universe>,
     _not_send: std::marker::PhantomData<*const ()>,
 }
 
@@ -98,7 +139,7 @@ impl Session {
         let universe = mpi::initialize_with_threading(threading).map(|(universe, _)| universe);
         OURS.store(universe.is_some(), Ordering::Release);
         Ok(Self {
-            _universe: universe,
+            universe,
             _not_send: std::marker::PhantomData,
         })
     }
@@ -131,6 +172,10 @@ impl Drop for Session {
         super::tickets::flush_parked();
         RUNNING.store(false, Ordering::Release);
         OURS.store(false, Ordering::Release);
+        if let Some(universe) = self.universe.take() {
+            let _alone = exclude_guests();
+            drop(universe);
+        }
     }
 }
 

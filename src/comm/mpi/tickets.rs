@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::checking::Verdict;
 use super::datatypes::Resource;
-use super::session::{check, check_callable};
+use super::session::{check, permit};
 use crate::Result;
 use crate::comm::Status;
-use crate::comm::backend::{Buffer, Ticket};
+use crate::comm::backend::Ticket;
+use crate::comm::pieces::Buffer;
 use crate::error::CommError;
 
 /// The requests of one operation, and what they need until they complete.
@@ -22,7 +23,7 @@ pub(super) struct Launch {
     pub resources: Vec<Resource>,
 }
 
-// SAFETY: it holds MPI's handles and plain memory, and `check_callable` guards every use of them.
+// SAFETY: it holds MPI's handles and plain memory, and every use of them holds a permit.
 unsafe impl Send for Launch {}
 
 #[derive(Default)]
@@ -152,7 +153,8 @@ pub(super) fn complete(ticket: &mut Ticket, is_blocking: bool) -> Result<Option<
         return Ok(Some(Status::default()));
     }
     let in_bytes = read_status(&status);
-    // A message that is only just too long ends in the spare units of a guarded receive.
+    // A message that is only just too long ends in the spare units of a guarded receive. And MPICH
+    // reports success, with the whole length, if a receive from any rank finds the message waiting.
     if in_bytes.count > buffer.count * buffer.kind.bytes {
         return Err(truncated.into());
     }
@@ -216,7 +218,9 @@ pub(super) fn park(mut launch: Launch, copy: Vec<u8>) -> Ticket {
 
 /// Waits until all buffered sends have left, as MPI needs before it ends.
 pub(super) fn flush_parked() {
-    if check_callable().is_ok() && !std::thread::panicking() {
+    if let Ok(_permit) = permit()
+        && !std::thread::panicking()
+    {
         let parked = std::mem::take(&mut *PARKED.lock().unwrap_or_else(PoisonError::into_inner));
         parked
             .into_iter()

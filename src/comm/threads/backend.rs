@@ -9,7 +9,8 @@ use super::hub::{Hub, Patience, Pattern};
 use super::meeting::{Call, Group, Seat};
 use super::{Delays, Traffic};
 use crate::Result;
-use crate::comm::backend::{Backend, Buffer, Collective, Filter, Settings, Ticket};
+use crate::comm::backend::{Backend, Collective, Filter, Settings, Ticket};
+use crate::comm::pieces::Buffer;
 use crate::comm::signature::Signature;
 use crate::comm::{Comm, SendMode, Status};
 
@@ -80,14 +81,13 @@ impl ThreadBackend {
         }
     }
 
-    fn join(&self, call: Call, signature: Signature) -> Result<Ticket> {
+    /// # Safety
+    /// The call's buffers stay valid until the ticket completes or fails.
+    unsafe fn join(&self, call: Call, signature: Signature) -> Result<Ticket> {
         self.hold_back();
-        self.hub.join(
-            &self.seat,
-            self.collectives_started.fetch_add(1, Ordering::Relaxed),
-            call,
-            signature,
-        )
+        let sequence = self.collectives_started.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { self.hub.join(&self.seat, sequence, call, signature) }
     }
 
     fn regroup(&self, colour: u32, key: i32) -> Result<Arc<dyn Backend>> {
@@ -97,7 +97,9 @@ impl ThreadBackend {
             key,
             seat: Arc::clone(&seat),
         };
-        self.wait(&mut self.join(call, Signature::new("making of a communicator".into()))?)?;
+        let signature = Signature::new("making of a communicator".into());
+        // SAFETY: there are no buffers.
+        self.wait(&mut unsafe { self.join(call, signature) }?)?;
         Ok(self.seated(
             seat.get()
                 .expect("a completed split seats every rank")
@@ -180,10 +182,9 @@ impl Backend for ThreadBackend {
         signature: Option<Signature>,
     ) -> Result<Ticket> {
         // Only halofem's own calls, on communicators that are kept for them, come unsigned.
-        self.join(
-            Call::Collective(call),
-            signature.unwrap_or_else(|| Signature::new("internal agreement".into())),
-        )
+        let signature = signature.unwrap_or_else(|| Signature::new("internal agreement".into()));
+        // SAFETY: the caller's promise.
+        unsafe { self.join(Call::Collective(call), signature) }
     }
 
     fn wait(&self, ticket: &mut Ticket) -> Result<Status> {

@@ -11,8 +11,9 @@ use rustc_hash::FxHashMap;
 use super::Traffic;
 use super::meeting::{self, Call, Seat};
 use crate::Result;
-use crate::comm::backend::{Buffer, Filter, Ticket};
+use crate::comm::backend::{Filter, Ticket};
 use crate::comm::element::Kind;
+use crate::comm::pieces::Buffer;
 use crate::comm::signature::Signature;
 use crate::comm::{SendMode, Status};
 use crate::error::CommError;
@@ -287,8 +288,11 @@ impl Hub {
         }
     }
 
-    /// Enters a collective, whose buffers must stay valid until the ticket completes or fails.
-    pub fn join(
+    /// Enters a collective.
+    ///
+    /// # Safety
+    /// Its buffers stay valid until the ticket completes or fails.
+    pub unsafe fn join(
         &self,
         seat: &Seat,
         sequence: u64,

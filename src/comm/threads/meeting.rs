@@ -3,8 +3,9 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use crate::comm::backend::{Buffer, Collective, Pieces, Reach};
+use crate::comm::backend::{Collective, Reach};
 use crate::comm::operator::Operator;
+use crate::comm::pieces::{Buffer, Pieces};
 use crate::{Error, Result};
 
 /// The ranks of one communicator.
@@ -102,6 +103,8 @@ pub(super) unsafe fn hold(group: &Group, calls: &[Call]) -> Result<()> {
     Ok(())
 }
 
+/// # Safety
+/// As for [`hold`].
 unsafe fn copy(calls: &[&Collective]) {
     let size = calls.len();
     let share = |buffer: Buffer, rank: usize| {
@@ -150,6 +153,9 @@ unsafe fn copy(calls: &[&Collective]) {
 }
 
 /// Combines in rank order, with each rank's own operator for its step.
+///
+/// # Safety
+/// As for [`hold`].
 unsafe fn reduce(calls: &[&Collective]) -> Result<()> {
     let parts = |call: &Collective| -> (Buffer, Buffer, Operator, Option<Reach>) {
         match call.clone() {

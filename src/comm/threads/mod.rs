@@ -22,6 +22,14 @@ pub(super) use backend::{ThreadBackend, serial};
 ///
 /// A rank that communicates from two threads at once must do so through [`Comm::stream`], or its
 /// waits may be taken for a deadlock.
+///
+/// ```
+/// use halofem::comm::{Op, Threads};
+///
+/// let sums = Threads::new(3).run(|comm| comm.all_reduce_value(comm.rank() as u64, Op::Sum));
+/// assert_eq!(sums, [Ok(3), Ok(3), Ok(3)]);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Threads {
     size: usize,

@@ -188,7 +188,7 @@ impl Assembler {
     }
 
     /// `room` is as long as the values, if any term is on the host. Collective.
-    pub(super) fn hessian_on_device(
+    pub(super) fn jacobian_on_device(
         &mut self,
         step: Step,
         home: Home,
@@ -197,7 +197,7 @@ impl Assembler {
     ) -> Result<()> {
         let (mut outcome, mut mode) = (self.share_sources(home, Job::Hessian), Mode::Set);
         if self.has_host_terms() {
-            outcome = outcome.and(self.hessian_on_host(step, room));
+            outcome = outcome.and(self.jacobian_on_host(step, room));
             // Those have reached their owners already.
             room[self.plan.owned_nnz()?..].fill(0.0);
             outcome = outcome.and(
@@ -229,7 +229,7 @@ impl Assembler {
     }
 
     /// For values on the host. Collective.
-    pub(in crate::fem) fn hessian_from_device(
+    pub(in crate::fem) fn jacobian_from_device(
         &mut self,
         step: Step,
         values: &mut [f64],
@@ -242,7 +242,7 @@ impl Assembler {
                 .map_or_else(|| DeviceBuffer::zeros(device, values.len()), Ok)
         });
         let mut kept = self.plan.comm().agree(kept)?;
-        self.hessian_on_device(step, Home::Host, values, &mut kept)?;
+        self.jacobian_on_device(step, Home::Host, values, &mut kept)?;
         let copied = kept.copy_to_slice(values);
         self.accelerator()?.wired.values = Some(kept);
         copied

@@ -43,15 +43,15 @@ impl DeviceState<'_> {
         self.vector(Job::Residual, residual)
     }
 
-    /// As [`State::hessian`](crate::fem::State::hessian), with the values in the same order. Collective.
-    pub fn hessian(&self, values: &mut DeviceBuffer<f64>) -> Result<()> {
+    /// As [`State::jacobian`](crate::fem::State::jacobian), with the values in the same order. Collective.
+    pub fn jacobian(&self, values: &mut DeviceBuffer<f64>) -> Result<()> {
         let assembler = &mut **self.assembler.borrow_mut();
         let mut room = assembler.room_for_host_terms()?;
-        assembler.hessian_on_device(Step::Trial, Home::Device, &mut room, values)
+        assembler.jacobian_on_device(Step::Trial, Home::Device, &mut room, values)
     }
 
-    /// As [`State::hessian_product`](crate::fem::State::hessian_product). Collective.
-    pub fn hessian_product(
+    /// As [`State::jacobian_product`](crate::fem::State::jacobian_product). Collective.
+    pub fn jacobian_product(
         &self,
         direction: &DeviceBuffer<f64>,
         product: &mut DeviceBuffer<f64>,

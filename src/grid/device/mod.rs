@@ -21,7 +21,7 @@ const HALO_UPDATE: &str = "halo update on a GPU";
 #[derive(Clone, Copy, Debug)]
 pub struct DeviceGrid<'a>(&'a Grid);
 
-/// A halo update in flight on a device. Dropping it finishes the update, and discards any error.
+/// A halo update in flight on a device. Dropping it finishes the update, which is collective, and discards any error.
 #[must_use]
 pub struct DeviceHaloUpdate<'a, T: GridElement> {
     buffer: &'a mut DeviceBuffer<T>,

@@ -14,7 +14,7 @@ use crate::grid::{Axis, Grid, GridElement, Pencil};
 ///
 /// Forward, it is the sum of u(x) exp(-2πi k·x/n) over all points. Backward, it has the other sign
 /// and divides by their number. Arrays need their pencils' extents but may have any strides, so
-/// [interiors](Pencil::interior) will do. Inputs are left unchanged.
+/// [interiors](Pencil::interior) will do. Inputs are left unchanged. Dropping it is collective.
 ///
 /// ```
 /// use halofem::grid::{Fft, Grid, GridConfig};

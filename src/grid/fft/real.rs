@@ -19,6 +19,18 @@ const X: usize = Axis::X as usize;
 /// The 3-D Fourier transform of a grid of real numbers, with the conventions of [`Fft`](super::Fft).
 ///
 /// Of n points in X, the spectrum keeps the wave numbers 0 to n / 2. The others are conjugates of these.
+/// Dropping it is collective.
+///
+/// ```
+/// use halofem::grid::{Grid, GridConfig, RealFft};
+///
+/// let config = GridConfig::new([4, 3, 2]).with_process_grid([1, 1]);
+/// let mut fft = RealFft::<f64>::new(&Grid::new(&halofem::comm::Comm::serial(), config)?)?;
+/// let (ones, mut spectrum) = (fft.physical().sample(|_| 1.0), fft.spectral().zeros());
+/// fft.forward(&ones, &mut spectrum)?;
+/// assert!((spectrum[[0, 0, 0]].re - 24.0).abs() < 1e-12);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 pub struct RealFft<T> {
     /// On the grid of the spectrum.
     sweep: Sweep,

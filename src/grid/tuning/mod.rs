@@ -14,7 +14,7 @@ use super::halo::check_width;
 use super::{Axis, BackendFamily, Grid, GridConfig, HaloBackend, Pencil, TransposeBackend};
 use crate::Result;
 use crate::comm::Comm;
-use crate::error::GridError;
+use crate::error::{GridError, Unsupported};
 use trial::Trials;
 
 type Clock<'a> = dyn FnMut(&Candidate, usize) -> Duration + 'a;
@@ -174,14 +174,11 @@ fn process_grids(comm: &Comm, config: &GridConfig, tuning: &Tuning) -> Result<Ve
         })
     }));
     let Some(&first) = grids.first() else {
-        let how = if tuning.allows_uneven_parts {
-            "without empty pencils"
-        } else {
-            "into equal parts"
-        };
-        return Err(GridError::NotSupported(format!(
-            "no process grid of {ranks} ranks cuts {dims:?} {how}"
-        ))
+        return Err(GridError::NotSupported(Unsupported::NoProcessGrid {
+            ranks,
+            dims,
+            allows_uneven_parts: tuning.allows_uneven_parts,
+        })
         .into());
     };
     if tuning.process_grid_by == Stage::Halos || tuning.chooses_halo_backend {

@@ -6,6 +6,7 @@ use crate::grid::{Axis, BackendFamily, ElementType, Margins};
 
 /// One of the two things that can be timed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stage {
     /// X to Y, Y to Z, Z to Y and Y to X.
     #[default]

@@ -17,6 +17,18 @@ use crate::{Error, Result};
 ///
 /// The default is METIS for a mesh that comes from one rank, and otherwise, or without the `metis`
 /// feature, [`Partition::curve`]. Lists are for the cells that this rank gives, in their order.
+///
+/// ```
+/// use halofem::mesh::{CellType, Mesh, MeshData, Partition};
+///
+/// let nodes = halofem::comm::Threads::new(2).run(|comm| {
+///     let strip = || MeshData::grid(CellType::Quad4, &[3, 1], &[3.0, 1.0]);
+///     let halves = Partition::by_centre(|[x, _, _]| usize::from(x > 1.0));
+///     Mesh::distribute(comm, strip, halves).map(|mesh| mesh.node_ids().len())
+/// });
+/// assert_eq!(nodes, [Ok(4), Ok(6)]);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Default)]
 pub struct Partition<'a> {
     method: Method<'a>,
@@ -161,7 +173,7 @@ fn check_length(items: &str, expected: usize, found: usize) -> Result<()> {
     }
     let array = format!("the list of {items}");
     Err(MeshError::Length {
-        array,
+        what: array,
         expected,
         found,
     }

@@ -265,7 +265,7 @@ fn check_length(tag: &Tag, expected: usize, found: usize) -> Result<(), MeshErro
         return Ok(());
     }
     Err(MeshError::Length {
-        array: label(tag),
+        what: label(tag),
         expected,
         found,
     })

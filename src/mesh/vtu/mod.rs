@@ -30,6 +30,18 @@ const RANK: &str = "rank";
 /// Beside your arrays it has the input ids, as `node_id` and `cell_id`, and each cell's `rank`.
 /// Arrays of two components get a third that is zero, and the first array of three is the active
 /// vector. A control character that XML cannot carry appears in a name as its picture, such as ␀.
+///
+/// ```
+/// use halofem::mesh::{CellType, Mesh};
+///
+/// let mesh = Mesh::grid(&halofem::comm::Comm::serial(), CellType::Quad4, &[2, 2], &[1.0, 1.0])?;
+/// let heights = Vec::from_iter(mesh.coordinates().iter().map(|[_, y, _]| *y));
+/// # let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("square.vtu");
+/// mesh.vtu().point_data("height", 1, &heights).write(&path)?;
+/// assert!(Mesh::read(mesh.comm(), &path)?.point_data().iter().any(|array| array.name() == "height"));
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use = "nothing is written until `write` is called"]
 pub struct Vtu<'a> {
@@ -228,7 +240,7 @@ fn check_fields(
         let expected = count.saturating_mul(*components);
         if values.len() != expected {
             return Err(MeshError::Length {
-                array,
+                what: array,
                 expected,
                 found: values.len(),
             });

@@ -14,8 +14,8 @@ use std::ptr::null_mut;
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::errors::check;
 use super::ffi::{self, PetscErrorCode};
-use super::session::check;
 use super::setup::Setup;
 use crate::comm::Watchdog;
 use crate::{Error, Result};

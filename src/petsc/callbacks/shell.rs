@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use super::{Loan, Slot, enter};
 use crate::Result;
+use crate::petsc::errors::check;
 use crate::petsc::ffi::{self, PetscErrorCode};
 use crate::petsc::handle::{Handle, keep_alive};
 use crate::petsc::mat::create_shell;
 use crate::petsc::raw::{read, write};
-use crate::petsc::session::check;
 use crate::petsc::shell::ShellCode;
 use crate::petsc::vector::Rows;
 

@@ -9,9 +9,9 @@ use crate::Result;
 use crate::comm::Op;
 use crate::petsc::Vector;
 use crate::petsc::diagnosis::LinearFailure;
+use crate::petsc::errors::check;
 use crate::petsc::ffi::{self, PetscErrorCode};
 use crate::petsc::raw::{read, write};
-use crate::petsc::session::check;
 use crate::petsc::snes::{Stride, lowest_point};
 
 /// The shares of the diagonal that may be added to it. The least that works gives the best step.
@@ -51,8 +51,8 @@ impl Attempt<'_> {
     /// `ksp` must be alive and idle, and have just solved for `y` from `f`.
     unsafe fn rescue(&mut self, ksp: ffi::KSP, f: ffi::Vec, y: ffi::Vec) -> Result<bool> {
         let (team, parts) = (self.loan.setup.rows.team.clone(), self.loan.setup.parts);
-        // The caller's own operator or preconditioner cannot be called from within this callback.
-        let can_shift = !parts.operator && !parts.preconditioner;
+        // The caller's code, which differences need too, cannot be called from within this callback.
+        let can_shift = !self.loan.setup.method.is_matrix_free() && !parts.preconditioner;
         let mut shifts = (self.shift.saturating_sub(1)..SHIFTS.len()).filter(|_| can_shift);
         // SAFETY: the caller's promise.
         while let Some(failure) = unsafe { LinearFailure::of(ksp, &team) }? {

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
+use crate::petsc::errors::check;
 use crate::petsc::ffi::{self, PetscInt};
 use crate::petsc::handle::{Handle, SharedArray, keep_alive};
-use crate::petsc::session::check;
 use crate::petsc::vector::Rows;
 use crate::plan::{Plan, RowBlock};
 use crate::{Result, huge_pages};
@@ -61,7 +61,8 @@ impl Arrays {
             columns,
             ..
         } = &self.blocks[0];
-        // SAFETY: PETSc only reads the pattern of the diagonal block.
+        // SAFETY: PETSc keeps this block's pattern, and callers use up the iterator before their next
+        // call to PETSc.
         let (row_starts, columns) = unsafe { (&*row_starts.raw(), &*columns.raw()) };
         row_starts.windows(2).zip(0..).map(move |(bounds, row)| {
             let (start, end) = (bounds[0] as usize, bounds[1] as usize);

@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use super::Mat;
 use crate::Result;
+use crate::petsc::errors::check;
 use crate::petsc::ffi;
 use crate::petsc::handle::Handle;
 use crate::petsc::modes::NearNullSpace;
-use crate::petsc::session::check;
 
 /// `None` where the caller has said nothing.
 #[derive(Clone, Default)]

@@ -10,10 +10,11 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
+use super::errors::check;
 use super::ffi;
 use super::handle::{Handle, destroy_retired};
 use super::raw::RawMat;
-use super::session::{check, check_running};
+use super::session::check_running;
 use super::team::Team;
 use super::vector::{Rows, Vector};
 use crate::comm::{Comm, Op};
@@ -45,7 +46,7 @@ pub struct Mat {
     /// `None` for a matrix without entries.
     arrays: Option<Rc<Arrays>>,
     /// Of the sparsity that the arrays follow.
-    serial: Option<u64>,
+    sparsity_id: Option<u64>,
     rows: Rows,
     global_nnz: u64,
     marks: Marks,
@@ -64,7 +65,7 @@ impl Mat {
             handle: team.call(|| arrays.matrix(&rows))?,
             global_nnz: team.comm.all_reduce_value(own_count as u64, Op::Sum)?,
             arrays: Some(arrays),
-            serial: Some(plan.sparsity()?.serial()),
+            sparsity_id: Some(plan.sparsity()?.id()),
             rows,
             marks: Marks::default(),
             assemblies: 0,
@@ -78,7 +79,7 @@ impl Mat {
         Ok(Self {
             handle: create_shell(&rows, null_mut())?,
             arrays: None,
-            serial: None,
+            sparsity_id: None,
             rows,
             global_nnz: 0,
             marks: Marks::default(),
@@ -113,7 +114,7 @@ impl Mat {
         plan: &dyn Plan,
         fill: impl FnOnce(&mut [f64]) -> Result<()>,
     ) -> Result<()> {
-        if self.serial != Some(plan.sparsity()?.serial()) {
+        if self.sparsity_id != Some(plan.sparsity()?.id()) {
             let mut new = Self::from_plan(plan)?;
             let same_rows = self.rows.check_same("plan", &new.rows);
             self.rows.team.agree(same_rows)?;

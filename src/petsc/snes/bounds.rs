@@ -4,8 +4,8 @@ use std::ffi::CStr;
 
 use crate::Result;
 use crate::error::PetscError;
+use crate::petsc::errors::check;
 use crate::petsc::ffi;
-use crate::petsc::session::check;
 use crate::petsc::setup::{Setup, preconditioner_of_type};
 use crate::petsc::vector::{Rows, Vector};
 

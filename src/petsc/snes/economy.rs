@@ -7,9 +7,9 @@ use std::ptr::null_mut;
 
 use super::engine::LINEAR_RTOL;
 use crate::Result;
+use crate::petsc::errors::check;
 use crate::petsc::ffi::{self, KEEP_INT, KEEP_REAL};
 use crate::petsc::method::Method;
-use crate::petsc::session::check;
 
 /// The last linear solve aims at this share of the residual that Newton's method has to reach.
 const MARGIN: f64 = 0.5;
@@ -185,6 +185,9 @@ pub(super) unsafe fn restore(snes: ffi::SNES, freedom: Freedom) -> Result<()> {
 }
 
 /// Sets those of the three that are ours to choose.
+///
+/// # Safety
+/// `snes` must be alive.
 unsafe fn configure(
     snes: ffi::SNES,
     freedom: Freedom,

@@ -6,17 +6,17 @@ use std::rc::Rc;
 use super::bounds::{Bounds, BoundsMethod};
 use super::criteria::Criteria;
 use super::economy::{self, Economy, Freedom};
-use super::limits::Limits;
+use super::limits::{Limits, backtracks};
 use super::{NonlinearReport, Stride};
 use crate::Result;
 use crate::error::PetscError;
 use crate::petsc::callbacks::nonlinear::{self, Attempt, Record, SystemCode};
 use crate::petsc::callbacks::{Loan, Slot};
 use crate::petsc::diagnosis::{LinearFailure, explain_nonlinear};
+use crate::petsc::errors::check;
 use crate::petsc::ffi::{self, KEEP_INT, KEEP_REAL};
 use crate::petsc::handle::{Handle, SolverHandle, destroy_retired, keep_alive};
 use crate::petsc::method::Usage;
-use crate::petsc::session::check;
 use crate::petsc::setup::Setup;
 use crate::petsc::vector::Vector;
 
@@ -162,9 +162,20 @@ impl Engine {
         setup: &'a mut Setup,
         code: &'a mut (dyn SystemCode + 'a),
         bounds: Option<&Bounds>,
-        criteria: Criteria,
+        mut criteria: Criteria,
         freedom: Freedom,
     ) -> Result<Record> {
+        // SAFETY: the solver is alive.
+        if !(setup.rows.team).call(|| unsafe { backtracks(self.handle.raw()) })? {
+            if !matches!(
+                criteria.stride,
+                Stride::Checked | Stride::Bold | Stride::Downhill
+            ) {
+                let why = "a dissipating leg needs Newton's method with the line search bt";
+                return Err(PetscError::invalid("solver", why));
+            }
+            criteria.stride = Stride::Checked;
+        }
         let with_defaults = setup.method.late_defaults();
         let stamina = match setup.method.option(c"-snes_max_it")? {
             Some(_) => 1,
@@ -179,7 +190,8 @@ impl Engine {
             self.economy = Economy::default();
         }
         let mut attempt = Attempt::new(loan, criteria, (self.economy, freedom), is_semismooth);
-        // SAFETY: the solver and the vector are alive, and the callbacks expect an attempt or its loan.
+        // SAFETY: the solver and the vector are alive, any other stride has a backtracking search, and
+        // the callbacks expect an attempt or its loan.
         let solved = self.x.rows().team.call(|| unsafe {
             bounds
                 .map(|bounds| bounds.attach(snes, is_semismooth))

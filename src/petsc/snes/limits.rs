@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::Stride;
 use crate::Result;
 use crate::petsc::callbacks::{Slot, stride};
+use crate::petsc::errors::check;
 use crate::petsc::ffi::{self, KEEP_INT, KEEP_REAL, PetscInt};
-use crate::petsc::session::check;
 
 /// As the share of the predicted decrease that backtracking demands, it lets any finite residual pass.
 const ANY_DECREASE: f64 = -1e100;
@@ -17,6 +17,32 @@ pub struct Limits {
     decrease: f64,
     iterations: PetscInt,
     linear_failures: PetscInt,
+}
+
+/// Whether this is Newton's method with a backtracking search. A hook may have chosen another, or
+/// an option that has been cleared since.
+///
+/// # Safety
+/// `snes` must be alive.
+pub unsafe fn backtracks(snes: ffi::SNES) -> Result<bool> {
+    let (mut search, mut matches) = (null_mut(), ffi::FALSE);
+    // SAFETY: the caller's promise, and the solver owns its line search.
+    unsafe {
+        check(ffi::PetscObjectTypeCompare(
+            snes.cast(),
+            c"newtonls".as_ptr(),
+            &mut matches,
+        ))?;
+        if matches != ffi::FALSE {
+            check(ffi::SNESGetLineSearch(snes, &mut search))?;
+            check(ffi::PetscObjectTypeCompare(
+                search.cast(),
+                c"bt".as_ptr(),
+                &mut matches,
+            ))?;
+        }
+    }
+    Ok(matches != ffi::FALSE)
 }
 
 impl Limits {

@@ -189,6 +189,11 @@ impl Snes {
         Ok(self.bounds.is_none())
     }
 
+    /// Whether the options replace the matrix by differences of the residual.
+    pub(crate) fn takes_differences(&self) -> Result<bool> {
+        self.setup.method.takes_differences()
+    }
+
     /// The criteria must have a steered stride. Collective.
     pub(crate) fn solve_steered(
         &mut self,
@@ -297,7 +302,7 @@ impl Snes {
         Ok(())
     }
 
-    /// Takes the bounds away. Collective.
+    /// Takes the bounds away. Collective, but it sends no message.
     pub fn clear_bounds(&mut self) {
         self.setup.is_stale |= self.bounds.take().is_some();
     }
@@ -310,7 +315,7 @@ impl Snes {
 
     /// Runs `hook` on PETSc's solver after the defaults and the options, now and on every solver
     /// that replaces it. It may change any setting but the residual, the Jacobian and the
-    /// convergence test. Collective.
+    /// convergence test, and must not replace the linear solver object. Collective.
     pub fn customise(
         &mut self,
         hook: impl FnMut(*mut RawSnes) -> Result<()> + 'static,

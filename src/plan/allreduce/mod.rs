@@ -36,6 +36,7 @@ use crate::comm::Comm;
 /// assert!(ranks.iter().all(Result::is_ok));
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct AllreducePlan {
     shared: Arc<Shared>,
 }

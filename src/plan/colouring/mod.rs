@@ -18,6 +18,20 @@ use graph::Columns;
 /// So the functions given here work on local vectors and must not communicate: they are those that
 /// [`Plan::make_scatter_rev_add`] wraps. They add to an output of zeros, and may couple only what
 /// the pattern couples. A row that couples everything needs as many colours as there are unknowns.
+///
+/// ```
+/// use halofem::plan::{Colouring, Elements, ExchangePlan, Layout, Pattern};
+///
+/// let layout = Layout::from_ids(&halofem::comm::Comm::serial(), &[0, 1])?;
+/// let points = Elements::new(layout.fields()[0], 1, [0, 1]);
+/// let plan = ExchangePlan::new(&layout, Some(&Pattern::from_elements(&[points])))?;
+/// let mut diagonal = [0.0; 2];
+/// Colouring::new(&plan)?.jacobian_by_products(&mut diagonal, |v, product| {
+///     Ok(product.copy_from_slice(&[3.0 * v[0], 4.0 * v[1]]))
+/// })?;
+/// assert_eq!(diagonal, [3.0, 4.0]);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Colouring {
     plan: Arc<Shared>,

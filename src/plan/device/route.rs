@@ -93,6 +93,8 @@ impl DeviceRoute {
                         .all_gather(owned, &mut self.buffer)
                         .counts(route.ranges.counts())
                         .run()?;
+                    // The gather may have moved it to its own device's queue, and `work` reads it.
+                    owned.memory.on(queue)?;
                     work()?;
                     self.forward
                         .run(queue, Mode::Set, self.buffer.memory.on(queue)?, ghosts)
@@ -137,6 +139,9 @@ impl DeviceRoute {
     }
 
     /// Nothing is in flight afterwards.
+    ///
+    /// # Safety
+    /// Both arrays hold their segments and are apart, and `work` touches no segment.
     unsafe fn exchange(
         &mut self,
         queue: &Queue,

@@ -31,6 +31,7 @@ use sinks::Target;
 /// error, as for the functions that a [`Plan`] wraps. A kernel must not start `rayon` jobs of its own,
 /// since the pool's threads may be waiting for it.
 #[derive(Debug)]
+#[must_use]
 pub struct ElementMap {
     plan: Arc<Shared>,
     /// The block row of each local unknown.

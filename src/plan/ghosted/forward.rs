@@ -6,7 +6,7 @@ use std::ops::Index;
 use super::{Direction, Ghosted};
 use crate::Result;
 
-/// A vector whose ghosts are on their way. Dropping it ends the exchange.
+/// A vector whose ghosts are on their way. Dropping it ends the exchange, and is collective.
 #[derive(Debug)]
 #[must_use]
 pub struct Updating<'a>(&'a mut Ghosted);
@@ -18,12 +18,12 @@ pub struct Fresh<'a>(&'a Ghosted);
 
 impl Ghosted {
     /// Sets the ghosts to their owners' values. Collective.
-    pub fn update(&mut self) -> Result<Fresh<'_>> {
-        self.start_update()?.finish()
+    pub fn update_ghosts(&mut self) -> Result<Fresh<'_>> {
+        self.start_ghost_update()?.finish()
     }
 
-    /// Starts an [`update`](Self::update). Collective.
-    pub fn start_update(&mut self) -> Result<Updating<'_>> {
+    /// Starts [`update_ghosts`](Self::update_ghosts). Collective.
+    pub fn start_ghost_update(&mut self) -> Result<Updating<'_>> {
         self.settle_forgotten();
         let (route, owned) = (
             &self.plan.vectors.route,

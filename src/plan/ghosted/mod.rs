@@ -6,7 +6,8 @@ mod reverse;
 pub use forward::{Fresh, Updating};
 pub use reverse::{Sending, Sum};
 
-use std::sync::Arc;
+use std::marker::PhantomData;
+use std::sync::{Arc, MutexGuard};
 
 use super::route::Transit;
 use super::shared::Shared;
@@ -33,7 +34,7 @@ use crate::Result;
 ///     u.owned_mut().copy_from_slice([&[0.0, 1.0, 4.0][..], &[9.0, 16.0]][comm.rank()]);
 ///
 ///     let mut sum = force.start_sum();
-///     let updating = u.start_update()?;
+///     let updating = u.start_ghost_update()?;
 ///     for [a, b] in interior.iter().map(|&bar| bars[bar as usize]) {
 ///         let stretch = updating.get(b).unwrap() - updating.get(a).unwrap();
 ///         sum.add(a, -stretch);
@@ -53,9 +54,17 @@ use crate::Result;
 ///
 /// ```compile_fail,E0499
 /// fn read_after_writing(u: &mut halofem::plan::Ghosted) -> halofem::Result<f64> {
-///     let fresh = u.update()?;
+///     let fresh = u.update_ghosts()?;
 ///     u.owned_mut()[0] = 2.0;
 ///     Ok(fresh[0])
+/// }
+/// ```
+///
+/// Other threads may read it, but it stays on its own:
+///
+/// ```compile_fail,E0277
+/// fn send(u: halofem::plan::Ghosted) {
+///     std::thread::spawn(move || drop(u));
 /// }
 /// ```
 ///
@@ -72,6 +81,8 @@ pub struct Ghosted {
     /// Each local unknown's position in the two arrays, one after the other.
     slots: Arc<[u32]>,
     plan: Arc<Shared>,
+    /// Only the thread that posted the messages is sure to be able to wait for them.
+    _on_one_thread: PhantomData<MutexGuard<'static, ()>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -102,6 +113,7 @@ impl Ghosted {
             ghosts: vec![0.0; vectors.ghost_len],
             slots: Arc::clone(vectors.slots.get_or_init(|| slots(plan))),
             plan: Arc::clone(plan),
+            _on_one_thread: PhantomData,
         })
     }
 

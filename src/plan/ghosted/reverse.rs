@@ -11,7 +11,7 @@ use crate::plan::check;
 #[must_use]
 pub struct Sum<'a>(&'a mut Ghosted);
 
-/// A sum whose ghosts are on their way to their owners. Dropping it ends the exchange.
+/// A sum whose ghosts are on their way to their owners. Dropping it ends the exchange, and is collective.
 #[derive(Debug)]
 #[must_use]
 pub struct Sending<'a>(&'a mut Ghosted);

@@ -45,8 +45,7 @@ impl Layout {
 
     /// The same rows, with the fixed unknowns dropped from the local vector, for kernels that work
     /// on free unknowns alone. Each field becomes a list of nodes of one component.
-    #[must_use]
-    pub fn without_fixed(&self) -> Self {
+    pub fn free_only(&self) -> Self {
         let row_of = &self.numbering.row_of;
         let is_free = |&local: &usize| row_of[local] != ABSENT;
         let free = || (0..row_of.len()).filter(is_free);

@@ -41,6 +41,7 @@ use names::{NamedNodes, Names};
 /// assert!(ranks.iter().all(Result::is_ok));
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Layout {
     comm: Comm,
     fields: Arc<[FieldLayout]>,

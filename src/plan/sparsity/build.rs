@@ -105,9 +105,9 @@ impl Sparsity {
             .collect();
         let mut widths = (0..blocks.owned).map(|block| blocks.width(block));
         let first_width = widths.next();
-        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
-            serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             numbering: Arc::clone(numbering),
             owned_width: first_width.filter(|&first| widths.all(|width| width == first)),
             blocks,

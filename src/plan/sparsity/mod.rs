@@ -22,7 +22,7 @@ use crate::{Result, huge_pages};
 /// The first two are the arrays of a PETSc AIJ matrix, so nothing is copied on the way there.
 #[derive(Debug)]
 pub struct Sparsity {
-    serial: u64,
+    id: u64,
     pub(super) numbering: Arc<Numbering>,
     pub(super) blocks: Blocks,
     /// If all owned blocks have the same.
@@ -71,8 +71,8 @@ pub struct RowBlock<'a> {
 impl Sparsity {
     /// A number that no other plan's sparsity has. Keep it with an array of values to tell when that
     /// is out of date: an update can move the entries and leave their count as it was.
-    pub fn serial(&self) -> u64 {
-        self.serial
+    pub fn id(&self) -> u64 {
+        self.id
     }
 
     /// The length of the value array.

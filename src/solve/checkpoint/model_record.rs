@@ -46,7 +46,7 @@ impl Solver {
         let state = self.assembler.at_accepted(&self.accepted)?;
         self.snes
             .matrix_mut()
-            .assemble(|values| state.hessian(values))?;
+            .assemble(|values| state.jacobian(values))?;
         Ok(force_difference(saved, &signs, rounding(&self.snes, size)?))
     }
 }

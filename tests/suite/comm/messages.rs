@@ -223,6 +223,12 @@ fn messages_and_collectives_do_not_mix(comm: &Comm) {
         let exchanged = comm.sparse_exchange([(next, message(comm.rank(), 8))])?;
         assert_eq!(exchanged, [(previous, message(previous, 8))]);
         comm.all_gather_vec(&message(0, 8))?;
+        let (own, mut ranks) = (
+            vec![comm.rank() as i64; comm.size()],
+            vec![BLANK; comm.size()],
+        );
+        comm.all_to_all(&own, &mut ranks).run()?;
+        assert_eq!(ranks, Vec::from_iter(0..comm.size() as i64));
         assert!(!receive.test()?);
         comm.barrier()?;
         comm.send(&[7_i64; 8][..], next).run()

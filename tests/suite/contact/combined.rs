@@ -9,6 +9,7 @@ use halofem::solve::{LoadPath, Solver};
 
 use super::*;
 use crate::folder_jobs::{in_folders, on_root};
+use crate::solve::checkpoints_support::kept_checkpoint;
 
 /// A rough plane presses on a plastic layer, which is bonded to a foot, which stands on a rough base.
 fn press_drag_and_tear(
@@ -72,34 +73,40 @@ fn press_drag_and_tear(
         });
         assert_eq!(paused.unwrap_err(), Error::other("paused"));
     }
-    let mut solver = Solver::with_plan(&model, plan)?;
-    solver.resume(checkpoint)?;
-    solver.follow(&path, |_| Ok(()))?;
+    // The kept one was saved at the same step, so the model and the path must not change.
+    for file in [
+        checkpoint,
+        &kept_checkpoint().with_file_name("contact-format-1.checkpoint"),
+    ] {
+        let mut solver = Solver::with_plan(&model, plan)?;
+        assert!(solver.resume(file)?);
+        solver.follow(&path, |_| Ok(()))?;
 
-    // The foot creeps by 4e-6 of the period, which leaves that much of the base uncovered.
-    let (ledger, state) = (solver.ledger()?, solver.state()?);
-    assert_relative_eq!(
-        state.reaction(u, "base ymin")?[..],
-        [-1.6, 10.0][..],
-        max_relative = 1e-4
-    );
-    assert_relative_eq!(
-        state.integral(&bond.dissipated)?,
-        0.012,
-        max_relative = 1e-4
-    );
-    let opening = 4e-4 + 0.6 * (0.01 - 4e-4);
-    assert_relative_eq!(
-        state.parameter(shift)?,
-        0.01 + 1.6 * shear + opening,
-        max_relative = 1e-4
-    );
-    assert_relative_eq!(
-        ledger.dissipated,
-        5.0 * 0.0175 + 0.01 + 0.012,
-        max_relative = 1e-4
-    );
-    assert_abs_diff_eq!(ledger.imbalance(), 0.0, epsilon = 1e-5 * ledger.work);
+        // The foot creeps by 4e-6 of the period, which leaves that much of the base uncovered.
+        let (ledger, state) = (solver.ledger()?, solver.state()?);
+        assert_relative_eq!(
+            state.reaction(u, "base ymin")?[..],
+            [-1.6, 10.0][..],
+            max_relative = 1e-4
+        );
+        assert_relative_eq!(
+            state.integral(&bond.dissipated)?,
+            0.012,
+            max_relative = 1e-4
+        );
+        let opening = 4e-4 + 0.6 * (0.01 - 4e-4);
+        assert_relative_eq!(
+            state.parameter(shift)?,
+            0.01 + 1.6 * shear + opening,
+            max_relative = 1e-4
+        );
+        assert_relative_eq!(
+            ledger.dissipated,
+            5.0 * 0.0175 + 0.01 + 0.012,
+            max_relative = 1e-4
+        );
+        assert_abs_diff_eq!(ledger.imbalance(), 0.0, epsilon = 1e-5 * ledger.work);
+    }
     Ok(())
 }
 

@@ -110,7 +110,7 @@ fn overlapped_and_let_go(comm: &Comm, plan: PlanKind) -> halofem::Result<()> {
         SIDES,
         Contact::default().gap_tolerance(1e-9),
     )?;
-    Solid::new(pad.u).pressure(&mut pad.model, "upper ymax", |p| p.parameter(pad.press))?;
+    Solid::new(pad.u).add_pressure(&mut pad.model, "upper ymax", |p| p.parameter(pad.press))?;
     let mut solver = Solver::with_plan(&pad.model, plan)?;
     let path = [1.0, 0.0, 2.0]
         .into_iter()

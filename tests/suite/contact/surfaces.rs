@@ -60,7 +60,7 @@ fn patch_test<const D: usize>(
         }
     }
     model.fix(u.component(1), "lower ymin", 0.0)?;
-    solid.pressure(&mut model, "upper ymax", |_| 1.0.into())?;
+    solid.add_pressure(&mut model, "upper ymax", |_| 1.0.into())?;
     let touch = solid.add_contact(&mut model, sides, Contact::default())?;
     let mut solver = Solver::with_plan(&model, plan)?;
     assert_eq!(solver.solve()?.plan_updates, 0);

@@ -192,7 +192,7 @@ fn a_body_of_revolution_with_ties_a_global_and_a_follower_load_matches_the_cpu()
             })
             .unwrap();
         Solid::new(u)
-            .following_pressure(&mut model, "xmax", |_| 0.3.into())
+            .add_following_pressure(&mut model, "xmax", |_| 0.3.into())
             .unwrap();
         model
             .periodic_with(u.component(0), &[["ymin", "ymax"]], |p| {
@@ -278,8 +278,8 @@ fn only_the_energy_crosses_to_the_host_between_calls() {
         bytes_crossing(|| {
             let state = assembler.at_device(&x).unwrap();
             state.residual(&mut vector).unwrap();
-            state.hessian_product(&x, &mut vector).unwrap();
-            state.hessian(&mut values).unwrap();
+            state.jacobian_product(&x, &mut vector).unwrap();
+            state.jacobian(&mut values).unwrap();
             assert!(state.energy().unwrap() > 0.0);
         })
     });

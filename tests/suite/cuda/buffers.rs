@@ -23,6 +23,8 @@ fn values_come_back_as_they_went() {
                 == vec![0.0; len]
         );
     }
+    let wide = bytemuck::cast_slice::<u8, [u8; 600_000]>(&[1; 600_000]);
+    assert!(upload(&card(), wide).to_vec().unwrap() == wide);
 }
 
 #[test]

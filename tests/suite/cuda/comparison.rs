@@ -70,9 +70,9 @@ impl Twins {
         let (mut residual, mut product) = (spoilt(x.len()), spoilt(x.len()));
         let mut values = spoilt(plan.sparsity().unwrap().value_count());
         let state = self.gpu.at_device(&upload(device, x)).unwrap();
-        state.hessian(&mut values).unwrap();
+        state.jacobian(&mut values).unwrap();
         state
-            .hessian_product(&upload(device, direction), &mut product)
+            .jacobian_product(&upload(device, direction), &mut product)
             .unwrap();
         state.residual(&mut residual).unwrap();
         let fetch = |buffer: DeviceBuffer<f64>| buffer.to_vec().unwrap();
@@ -92,8 +92,8 @@ fn on_host(assembler: &mut Assembler, x: &[f64], direction: &[f64]) -> Answers {
     let mut values = vec![f64::NAN; plan.sparsity().unwrap().value_count()];
     let state = assembler.at(x).unwrap();
     state.residual(&mut residual).unwrap();
-    state.hessian_product(direction, &mut product).unwrap();
-    state.hessian(&mut values).unwrap();
+    state.jacobian_product(direction, &mut product).unwrap();
+    state.jacobian(&mut values).unwrap();
     values.truncate(plan.owned_nnz().unwrap());
     [vec![state.energy().unwrap()], residual, product, values]
 }

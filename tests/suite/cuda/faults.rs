@@ -64,10 +64,10 @@ fn wrong_arrays_on_one_rank_leave_the_assembler_usable() {
         let mut outcomes = vec![twins.gpu.at_device(&vector_there).map(drop)];
         let state = twins.gpu.at_device(&x_there).unwrap();
         outcomes.push(state.residual(&mut vector_there));
-        outcomes.push(state.hessian(&mut values_there));
-        outcomes.push(state.hessian_product(&vector_there, &mut upload(&device, &x)));
+        outcomes.push(state.jacobian(&mut values_there));
+        outcomes.push(state.jacobian_product(&vector_there, &mut upload(&device, &x)));
         let state = twins.gpu.at(&x).unwrap();
-        outcomes.extend([state.residual(&mut vector), state.hessian(&mut values)]);
+        outcomes.extend([state.residual(&mut vector), state.jacobian(&mut values)]);
         for outcome in outcomes {
             assert!(
                 matches!(outcome, Err(Error::Plan(PlanError::Length { rank: 1, .. }))),
@@ -132,7 +132,7 @@ fn a_gpu_that_is_full_on_one_rank_is_an_error_on_all_until_it_has_room() {
         );
         check(&mut || assembler.at(&x)?.energy().map(drop));
         check(&mut || assembler.at(&x)?.residual(&mut x.clone()));
-        check(&mut || assembler.at(&x)?.hessian(&mut values));
+        check(&mut || assembler.at(&x)?.jacobian(&mut values));
 
         let grid = Grid::new(comm, GridConfig::new([8; 3]).with_process_grid([2, 1])).unwrap();
         let (from, to) = (

@@ -114,8 +114,8 @@ fn check(mut assembler: Assembler, what: &str) {
 
     let (state, mut product) = (assembler.at(&x).unwrap(), zeros);
     let mut values = vec![f64::NAN; plan.sparsity().unwrap().value_count()];
-    state.hessian_product(&v, &mut product).unwrap();
-    state.hessian(&mut values).unwrap();
+    state.jacobian_product(&v, &mut product).unwrap();
+    state.jacobian(&mut values).unwrap();
     let (matrix, whole_v) = (
         plan.owned_matrix(&values).unwrap(),
         plan.comm().all_gather_vec(&v).unwrap(),

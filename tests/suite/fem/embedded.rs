@@ -211,7 +211,7 @@ fn a_bar_has_the_stiffness_ea_over_l_along_itself() {
     assembler
         .at(&[0.0; 6])
         .unwrap()
-        .hessian(&mut values)
+        .jacobian(&mut values)
         .unwrap();
     let matrix = plan.owned_matrix(&values).unwrap();
     assert_eq!(matrix.nnz(), 36);

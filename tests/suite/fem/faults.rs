@@ -43,6 +43,12 @@ fn a_bad_description_is_refused() {
         cause(model.energy("all", |p| p.value(foreign))),
         ModelError::ForeignHandle
     );
+    let nested = other.energy("all", |outer| {
+        let inner = model.energy("all", |p| outer.parameter(t) * p.value(u)[0]);
+        assert_eq!(cause(inner), ModelError::ForeignHandle);
+        outer.value(foreign)
+    });
+    nested.unwrap();
     assert_eq!(
         cause(model.fix(u, "xmin", [t, t])),
         ModelError::ForeignHandle

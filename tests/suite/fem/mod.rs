@@ -96,7 +96,7 @@ pub fn rough(assembler: &Assembler, size: f64) -> Vec<f64> {
 pub fn dense_jacobian(assembler: &mut Assembler, x: &[f64]) -> DMatrix<f64> {
     let plan = assembler.plan().clone();
     let mut values = vec![0.0; plan.sparsity().unwrap().value_count()];
-    assembler.at(x).unwrap().hessian(&mut values).unwrap();
+    assembler.at(x).unwrap().jacobian(&mut values).unwrap();
     let own: Vec<_> = plan
         .owned_matrix(&values)
         .unwrap()
@@ -118,7 +118,7 @@ pub fn assert_consistent(assembler: &mut Assembler, x: &[f64]) {
     assembler
         .at(x)
         .unwrap()
-        .hessian_product(&direction, &mut product)
+        .jacobian_product(&direction, &mut product)
         .unwrap();
     let product = DVector::from(assembler.plan().comm().all_gather_vec(&product).unwrap());
     assert!((&matrix * whole - product).norm() < 1e-12 * matrix.norm());

@@ -36,7 +36,7 @@ fn assemble(comm: &Comm, plan: PlanKind, threads: usize) -> [Vec<f64>; 3] {
         .install(|| {
             let (state, mut residual) = (assembler.at(&x).unwrap(), x.clone());
             state.residual(&mut residual).unwrap();
-            state.hessian(&mut values).unwrap();
+            state.jacobian(&mut values).unwrap();
             values.truncate(nnz);
             [vec![state.energy().unwrap()], residual, values]
         })

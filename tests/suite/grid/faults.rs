@@ -2,7 +2,7 @@
 
 use halofem::Error;
 use halofem::comm::Comm;
-use halofem::error::{CommError, GridError};
+use halofem::error::{CommError, GridError, Unsupported};
 use halofem::grid::Axis::{X, Y, Z};
 use halofem::grid::{Fft, Grid, GridConfig, HaloBackend, Margins, TransposeBackend};
 use ndarray::Array3;
@@ -43,7 +43,9 @@ fn bad_grids(comm: &Comm) {
         "memory order",
     );
     for &backend in &TransposeBackend::ALL[3..] {
-        let expected = GridError::NotSupported(format!("the back end {backend} is not built in"));
+        let expected = GridError::NotSupported(Unsupported::Backend {
+            name: backend.to_string(),
+        });
         assert_eq!(
             cause(make(&|config| config.transpose_backend = backend)),
             expected

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use halofem::comm::Comm;
-use halofem::error::GridError;
+use halofem::error::{GridError, Unsupported};
 use halofem::grid::{
     Axis, BackendFamily, Candidate, ElementType, Grid, GridConfig, HaloBackend, Margins, Stage,
     TransposeBackend, Tuning, TuningReport,
@@ -55,12 +55,12 @@ fn unsuitable_process_grids_are_dropped(comm: &Comm) {
     assert_eq!(of([2, 8, 8], &tuning).unwrap(), all[1..]);
     assert!(matches!(
         cause(of([8, 1, 8], &tuning)),
-        GridError::NotSupported(_)
+        GridError::NotSupported(Unsupported::NoProcessGrid { ranks: 4, .. })
     ));
     tuning.allows_uneven_parts = false;
     assert!(matches!(
         cause(of([9, 10, 11], &tuning)),
-        GridError::NotSupported(_)
+        GridError::NotSupported(Unsupported::NoProcessGrid { ranks: 4, .. })
     ));
     assert_eq!(of([8, 8, 8], &tuning).unwrap(), all);
     let mut config = GridConfig::new([9, 10, 11]);

@@ -114,7 +114,7 @@ fn materials(mut model: Model<3>, strength: PerCell<Scalar>, pressure: Parameter
     let steel = solid.add_plastic(&mut model, "ring", |p| {
         J2Plasticity::new(LinearElastic::new(210e3, 0.3), p.cell(strength), 1000.0)
     })?;
-    solid.following_pressure(&mut model, "wet", |p| p.parameter(pressure))?;
+    solid.add_following_pressure(&mut model, "wet", |p| p.parameter(pressure))?;
     let stress = rubber.and(steel.stress);
     Ok(())
 }

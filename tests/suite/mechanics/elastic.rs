@@ -148,7 +148,7 @@ fn a_turned_ply_in_plane_stress_has_the_reduced_stiffness() {
 fn following_pressure_acts_on_the_deformed_area() {
     let (mut model, u) = block::<3>();
     Solid::new(u)
-        .following_pressure(&mut model, "xmax", |_| 2.0.into())
+        .add_following_pressure(&mut model, "xmax", |_| 2.0.into())
         .unwrap();
     let mut assembler = assembler(&model);
     let turn = *Rotation3::from_euler_angles(0.3, 0.9, -0.4).matrix();

@@ -37,7 +37,7 @@ fn check_layers(plain: &Mesh, layers: usize) {
     for (index, block) in mesh.ghost_blocks().iter().enumerate() {
         for (cell, (&id, nodes)) in block.ids().iter().zip(block.cells()).enumerate() {
             ids.push(id as f64);
-            assert!(reached.remove(&id) && of_rank[mesh.ghost_owners()[index][cell]].contains(&id));
+            assert!(reached.remove(&id) && of_rank[mesh.ghost_owners(index)[cell]].contains(&id));
             let nodes =
                 BTreeSet::from_iter(nodes.iter().map(|&node| mesh.node_ids()[node as usize]));
             assert!(nodes.iter().eq(&whole.cells[&id]));

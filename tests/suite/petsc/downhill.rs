@@ -67,6 +67,18 @@ fn the_energy_search_finds_stable_states_where_newtons_method_finds_unstable_one
             assert!((load / LOAD - 1.0).abs() < 1e-3, "{options}: {load}");
         }
 
+        // The solver keeps the search of an option that has been cleared since.
+        let mut snes = with_options("-snes_linesearch_type=basic", || {
+            let mut snes = Snes::new(one_row_each(comm, kind))?;
+            snes.as_raw().map(|_| snes)
+        })
+        .unwrap();
+        snes.set_search(Search::Energy).unwrap();
+        let mut x = [9.0];
+        snes.solve(&mut Scalar(|x: f64| (x - 3.0, 1.0)), &mut x)
+            .unwrap();
+        assert!((x[0] - 3.0).abs() < 1e-12);
+
         let mut snes = Snes::new(one_row_each(comm, kind)).unwrap();
         snes.set_search(Search::Energy).unwrap();
         // Newton's first step leaves the domain, and then there is an energy with no bottom.

@@ -43,13 +43,13 @@ fn a_large_system_gets_multigrid() {
         let net = Bars::net(comm, kind, 144);
         let mut ksp = Ksp::new(net.stiffness()).unwrap();
         assert!(!ksp.is_direct());
-        assert!((5..40).contains(&recover(&net, &mut ksp).iterations));
+        assert!((5..40).contains(&recover(&net, &mut ksp).krylov_iterations));
 
         // Conjugate gradients cannot solve with a convection term, so the method must change.
         ksp.matrix_mut().set_symmetric(false).unwrap();
         let convection = |_, ends: [usize; 2], _| [[1.0, -1.0], [-1.1, 1.1]][ends[0]][ends[1]];
         net.assemble(ksp.matrix_mut(), convection).unwrap();
-        assert!((5..60).contains(&recover(&net, &mut ksp).iterations));
+        assert!((5..60).contains(&recover(&net, &mut ksp).krylov_iterations));
     });
 }
 
@@ -70,7 +70,7 @@ fn rigid_body_modes_speed_up_multigrid() {
                 matrix.set_near_null_space(modes).unwrap();
                 let mut ksp =
                     with_options("-pc_type=gamg -ksp_rtol=1e-12", || Ksp::new(matrix)).unwrap();
-                recover(truss, &mut ksp).iterations
+                recover(truss, &mut ksp).krylov_iterations
             };
             let (without, with) = (iterations(&[]), iterations(&truss.rigid_body_modes(1e9)));
             assert!(
@@ -97,7 +97,7 @@ fn the_direct_solver_pivots_and_finds_room_for_it() {
         for symmetric in [true, false] {
             let mut ksp = Ksp::new(indefinite(&net, symmetric)).unwrap();
             assert!(ksp.is_direct());
-            assert_eq!(recover(&net, &mut ksp).iterations, 1);
+            assert_eq!(recover(&net, &mut ksp).krylov_iterations, 1);
         }
         if comm.size() == 1 {
             // The first margin is too small, and one that the user sets does not grow.

@@ -22,7 +22,7 @@ fn one_option_is_enough_to_change_the_method() {
             let mut ksp =
                 with_options(&format!("-pc_type={name}"), || Ksp::new(small.stiffness())).unwrap();
             assert!(
-                !ksp.is_direct() && recover(&small, &mut ksp).iterations > 1,
+                !ksp.is_direct() && recover(&small, &mut ksp).krylov_iterations > 1,
                 "{name}"
             );
         }
@@ -39,7 +39,7 @@ fn one_option_is_enough_to_change_the_method() {
         ] {
             let mut ksp = with_options(option, || Ksp::new(large.stiffness())).unwrap();
             assert!(
-                ksp.is_direct() && recover(&large, &mut ksp).iterations == 1,
+                ksp.is_direct() && recover(&large, &mut ksp).krylov_iterations == 1,
                 "{option}"
             );
         }
@@ -140,7 +140,7 @@ fn options_for_all_levels_reach_the_finest() {
         let [by_default, by_name] = ["", "-pc_type=gamg"].map(|choice| {
             let options = format!("{choice} -mg_levels_ksp_chebyshev_esteig=0,0.4,0,1.5");
             with_options(&options, || {
-                recover(&large, &mut Ksp::new(large.stiffness()).unwrap()).iterations
+                recover(&large, &mut Ksp::new(large.stiffness()).unwrap()).krylov_iterations
             })
         });
         assert_eq!(by_default, by_name);

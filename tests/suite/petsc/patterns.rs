@@ -111,7 +111,7 @@ fn a_new_matrix_takes_over_the_near_null_space_unless_it_has_its_own() {
                 if case.starts_with("told") {
                     ksp.matrix_mut().set_near_null_space(&[]).unwrap();
                 }
-                recover(&truss, &mut ksp).iterations
+                recover(&truss, &mut ksp).krylov_iterations
             });
             assert!(
                 counts[0].abs_diff(counts[1]) <= 3 && 3 * counts[1] < 2 * counts[2],

@@ -162,7 +162,10 @@ fn settings_made_through_a_handle_outlast_a_failure() {
         ksp.solve(&line.forces(), &mut x).unwrap_err();
         line.assemble(ksp.matrix_mut()).unwrap();
         // One iteration for each of the ten symmetric modes.
-        assert_eq!(ksp.solve(&line.forces(), &mut x).unwrap().iterations, 10);
+        assert_eq!(
+            ksp.solve(&line.forces(), &mut x).unwrap().krylov_iterations,
+            10
+        );
         assert_eq!(
             // SAFETY: the solver is alive.
             get(|count| unsafe { KSPGetIterationNumber(ksp.as_raw().unwrap().cast(), count) }),

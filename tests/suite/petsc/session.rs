@@ -1,7 +1,7 @@
 //! The start and end of PETSc, in jobs with a command line of their own.
 
 use halofem::error::PetscError;
-use halofem::petsc::{Ksp, Snes, set_option};
+use halofem::petsc::{Ksp, Snes, Vector, print_to_stderr, set_option};
 use halofem::plan::PlanKind;
 use halofem::{Error, Runtime};
 
@@ -135,6 +135,77 @@ fn petsc_has_no_memory_left_at_its_end() {
     // The dump has a line like "[ 0] 16 bytes PetscFunction() at file" for each allocation.
     assert!(
         outcome.success && !outcome.stdout.contains(" bytes "),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn objects_that_outlive_the_callers_mpi_refuse_to_work() {
+    let [outcome] = launch([""], || {
+        let universe = mpi::initialize().unwrap();
+        let world = halofem::init().unwrap();
+        let x = Vector::from_plan(&Bars::chain(&world, PlanKind::Exchange, 4).plan).unwrap();
+        drop(universe);
+        assert_eq!(x.norm(), Err(PetscError::NotRunning.into()));
+    });
+    assert!(outcome.success, "{outcome:?}");
+}
+
+#[test]
+fn ending_petsc_inside_a_solve_ends_the_job_with_the_cause() {
+    let [outcome] = launch([""], || {
+        let world = halofem::init().unwrap();
+        let chain = Bars::chain(&world, PlanKind::Exchange, 4);
+        let (mut world, mut x) = (Some(world), chain.bump());
+        let residual = |_: &[f64], _: &mut [f64]| {
+            drop(world.take());
+            Ok(())
+        };
+        let mut snes = Snes::new(chain.stiffness()).unwrap();
+        drop(snes.solve_with(&mut x, residual, |_, _| Ok(())));
+    });
+    assert!(
+        !outcome.success && outcome.stderr.contains("dropped inside a callback"),
+        "{outcome:?}"
+    );
+}
+
+#[test]
+fn a_panic_that_drops_a_factorisation_on_one_rank_leaves_nobody_waiting() {
+    let [outcome] = launch([""], || {
+        let world = halofem::init().unwrap();
+        let net = Bars::net(&world, PlanKind::Exchange, 6);
+        let mut inner = Ksp::new(net.stiffness()).unwrap();
+        inner.solve(&net.bump(), &mut net.bump()).unwrap();
+        let mut inner = Some(inner);
+        let residual = |_: &[f64], _: &mut [f64]| {
+            let _dropped_here = inner.take();
+            assert!(world.rank() == 0, "out of luck");
+            Ok(())
+        };
+        let mut snes = Snes::new(net.stiffness()).unwrap();
+        let failure = snes.solve_with(&mut net.bump(), residual, |_, _| Ok(()));
+        assert!(matches!(failure, Err(Error::Panicked { rank: 1, .. })));
+        assert!(
+            print_to_stderr()
+                .unwrap_err()
+                .to_string()
+                .contains("must come before")
+        );
+    });
+    assert!(outcome.success, "{outcome:?}");
+}
+
+#[test]
+fn mpi_does_not_end_under_another_thread() {
+    let [outcome] = launch([""], || {
+        let world = Runtime::new().mpi_from_any_thread().init().unwrap();
+        let comm = world.duplicate().unwrap();
+        std::thread::spawn(move || comm.receive(&mut [0_u8][..]).run());
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    });
+    assert!(
+        !outcome.success && outcome.stderr.contains("still communicating"),
         "{outcome:?}"
     );
 }

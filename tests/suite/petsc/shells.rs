@@ -25,12 +25,15 @@ fn an_operator_is_solved_with_another_matrix_as_its_preconditioner() {
                 let (b, mut x) = (line.forces(), line.zeros());
                 let shell = Shell::new(&mut line).operator(Line::multiply);
                 let report = with_options(options, || ksp.solve_shell(shell, &b, &mut x)).unwrap();
-                assert!(report.iterations > 1, "{options}: {report:?}");
+                assert!(report.krylov_iterations > 1, "{options}: {report:?}");
                 line.assert_solved(&x);
             }
             line.coupling = 0.0;
             let mut x = line.zeros();
-            assert_eq!(ksp.solve(&line.forces(), &mut x).unwrap().iterations, 1);
+            assert_eq!(
+                ksp.solve(&line.forces(), &mut x).unwrap().krylov_iterations,
+                1
+            );
             line.assert_solved(&x);
         }
     });
@@ -46,7 +49,7 @@ fn a_linear_solve_takes_a_preconditioner_with_or_without_a_matrix() {
             let solve = || Ksp::new(matrix)?.solve_shell(dress(Shell::new(&mut line)), &b, &mut x);
             let report = with_options(options, solve).unwrap();
             line.assert_solved(&x);
-            report.iterations
+            report.krylov_iterations
         };
         let other = Line::new(comm, kind, 20, &[1]);
         let exact: fn(Shell<Line>) -> Shell<Line> =

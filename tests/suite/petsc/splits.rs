@@ -101,7 +101,7 @@ fn exact_blocks_solve_in_one_iteration() {
                         _ => ksp.solve(&b, &mut x),
                     };
                     assert_eq!(
-                        report.unwrap().iterations == 1,
+                        report.unwrap().krylov_iterations == 1,
                         is_exact,
                         "{case} {options}"
                     );

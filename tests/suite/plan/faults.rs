@@ -72,7 +72,7 @@ fn bad_patterns_give_one_error_on_all_ranks() {
             let ragged = Pattern::from_elements(&elements(2, &[0, 1, 0]));
             assert!(matches!(
                 cause(build(Some(ragged))),
-                PlanError::BadElements(_)
+                PlanError::Invalid { what, .. } if what == "elements"
             ));
             assert_eq!(
                 cause(build(None).unwrap().owned_csr()),
@@ -141,6 +141,23 @@ fn a_rank_with_a_bad_argument_still_sends() {
             plan.reverse_add(&[1.0; 2], &mut owned).unwrap();
             assert_eq!(owned, [2.0]);
         }
+    });
+}
+
+#[test]
+fn ranks_that_disagree_on_the_exchange_get_an_error_with_checking() {
+    on_both(&[2], |comm| {
+        let comm = &comm.with_checking(true).unwrap();
+        let plan = ExchangePlan::new(&two_nodes(comm), Some(&full_pattern())).unwrap();
+        // Rank 1 sends a matrix row where one value is expected.
+        let result = match comm.rank() {
+            0 => plan.reverse_add(&[1.0; 2], &mut [0.0]),
+            _ => {
+                let mut values = vec![0.0; plan.sparsity().unwrap().value_count()];
+                plan.reverse_add_matrix(&[1.0; 4], &mut values)
+            }
+        };
+        assert!(matches!(result, Err(Error::Comm(_))), "{result:?}");
     });
 }
 

@@ -317,7 +317,7 @@ impl<'a> Part<'a> {
 
         let mut ghosted = Ghosted::new(&plan).unwrap();
         ghosted.owned_mut().copy_from_slice(&owned);
-        let fresh = ghosted.update().unwrap();
+        let fresh = ghosted.update_ghosts().unwrap();
         assert_eq!(
             local,
             (0..local.len() as u32)
@@ -338,7 +338,7 @@ impl<'a> Part<'a> {
         y.iter().zip(0..).for_each(|(&y, i)| sum.add(i, y));
         assert_eq!(sum.finish().unwrap(), again);
 
-        let free = self.layout.without_fixed();
+        let free = self.layout.free_only();
         let (short_plan, mut short) = (
             AnyPlan::new(kind, &free, None).unwrap(),
             vec![f64::NAN; free.local_len()],

@@ -22,7 +22,7 @@ fn writing_part_of_a_vector_leaves_no_stale_ghost() {
             plan.take_owned(&on_edge, &mut marks).unwrap();
 
             let mut u = Ghosted::new(&plan).unwrap();
-            u.update().unwrap();
+            u.update_ghosts().unwrap();
             u.owned_mut().fill(2.0);
             let edge = u
                 .owned_mut()
@@ -30,7 +30,7 @@ fn writing_part_of_a_vector_leaves_no_stale_ghost() {
                 .zip(marks)
                 .filter(|(_, mark)| *mark == 1.0);
             edge.for_each(|(u, _)| *u = 2.0);
-            let u = u.update().unwrap();
+            let u = u.update_ghosts().unwrap();
             let own: f64 = connectivity
                 .iter()
                 .map(|&node| u[node].powi(2) / 64.0)
@@ -66,7 +66,7 @@ fn interior_elements_are_computed_while_both_exchanges_travel() {
             let rows = plan.owned_range().zip(u.owned_mut());
             rows.for_each(|(row, u)| *u = (row + 1).pow(2) as f64);
 
-            let (updating, mut sum) = (u.start_update().unwrap(), force.start_sum());
+            let (updating, mut sum) = (u.start_ghost_update().unwrap(), force.start_sum());
             assert_eq!(updating.get(0), (first == 0).then_some(-3.0));
             let mut add = |bar: u32, stretch: f64| {
                 sum.add(bar, -stretch);
@@ -108,7 +108,7 @@ fn a_sum_can_add_to_what_is_there() {
     on_both(&[2], |comm| {
         let mut v = Ghosted::new(&ExchangePlan::new(&two_nodes(comm), None).unwrap()).unwrap();
         v.owned_mut()[0] = 100.0;
-        v.update().unwrap();
+        v.update_ghosts().unwrap();
         let mut sum = v.start_add();
         sum.add(1, 1.0 + comm.rank() as f64);
         assert_eq!(sum.finish().unwrap(), [102.0 - comm.rank() as f64]);
@@ -126,16 +126,16 @@ fn an_exchange_that_one_rank_abandons_leaves_nobody_waiting() {
             let mut v = Ghosted::new(&AnyPlan::new(kind, &two_nodes(comm), None).unwrap()).unwrap();
             v.owned_mut()[0] = 1.0 + comm.rank() as f64;
             if comm.rank() == 0 {
-                assert_eq!(v.update().unwrap()[1], 2.0);
-                assert_eq!(v.update().unwrap()[1], 2.0);
+                assert_eq!(v.update_ghosts().unwrap()[1], 2.0);
+                assert_eq!(v.update_ghosts().unwrap()[1], 2.0);
                 assert_eq!(v.start_sum().finish().unwrap(), [0.0]);
             } else {
-                drop(v.start_update().unwrap());
-                std::mem::forget(v.start_update().unwrap());
+                drop(v.start_ghost_update().unwrap());
+                std::mem::forget(v.start_ghost_update().unwrap());
                 drop(v.start_sum().send().unwrap());
             }
             v.owned_mut()[0] = 5.0;
-            assert_eq!(v.update().unwrap()[1], 5.0);
+            assert_eq!(v.update_ghosts().unwrap()[1], 5.0);
         }
     });
 }

@@ -119,7 +119,7 @@ fn p4_fixed_unknowns_are_dropped_and_a_rank_owns_no_row() {
         let layout = two_nodes(comm)
             .with_fixed(&[rank as u32])
             .unwrap()
-            .without_fixed();
+            .free_only();
         assert_eq!(map_of(&layout), [0]);
         assert_eq!(layout.natural_id(0).unwrap().node, 1);
         let plan = ExchangePlan::new(&layout, None).unwrap();

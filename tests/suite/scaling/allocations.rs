@@ -82,7 +82,7 @@ const WAYS: &[(&str, Prepare)] = &[
     ("Ghosted, in whole exchanges", |plan, _| {
         let mut vector = Ghosted::new(&plan).unwrap();
         Box::new(move |_| {
-            let value = vector.update()?[SHARED];
+            let value = vector.update_ghosts()?[SHARED];
             let mut sum = vector.start_add();
             sum.add(SHARED, value);
             sum.finish().map(drop)
@@ -91,7 +91,7 @@ const WAYS: &[(&str, Prepare)] = &[
     ("Ghosted, with two split exchanges in flight", |plan, _| {
         let [mut u, mut force] = [(); 2].map(|()| Ghosted::new(&plan).unwrap());
         Box::new(move |_| {
-            let updating = u.start_update()?;
+            let updating = u.start_ghost_update()?;
             let mut sum = force.start_sum();
             sum.add(SHARED, 1.0);
             let mut sending = sum.send()?;
@@ -202,8 +202,8 @@ fn an_assembler_with_contact_allocates_on_first_use_only() {
         let apply = move |a: &mut Arrays| {
             let state = assembler.at(&x)?;
             state.residual(&mut a.result)?;
-            state.hessian_product(&a.owned, &mut a.result)?;
-            state.hessian(&mut a.values)
+            state.jacobian_product(&a.owned, &mut a.result)?;
+            state.jacobian(&mut a.values)
         };
         assert_eq!(problem.count(&plan, Box::new(apply))[1..], [0; 2]);
     });

@@ -228,10 +228,10 @@ fn refuse_bad_legs(comm: &Comm) -> halofem::Result<()> {
     assert!(
         refusal(&model, LoadPath::new().dissipating_leg([], 1.0, 5)).contains("names no parameter")
     );
-    let message = with_options("-snes_linesearch_type=cp", || {
-        refusal(&model, leg(pull, 0.1))
-    });
-    assert!(message.contains("leave out the options"), "{message}");
+    for option in ["-snes_linesearch_type=cp", "-snes_mf_operator"] {
+        let message = with_options(option, || refusal(&model, leg(pull, 0.1)));
+        assert!(message.contains("leave out the options"), "{message}");
+    }
     model = Model::new(model.mesh())?;
     let (heat, level) = (model.scalar_field("heat"), model.parameter("level"));
     model.energy(Region::ALL, |p| {

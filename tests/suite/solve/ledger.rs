@@ -46,7 +46,7 @@ fn plastic_bar(comm: &Comm) -> halofem::Result<()> {
     for (axis, side) in ["xmin", "ymin", "zmin"].into_iter().enumerate() {
         model.fix(u.component(axis), side, 0.0)?;
     }
-    solid.pressure(&mut model, "xmax", |p| -p.parameter(stress))?;
+    solid.add_pressure(&mut model, "xmax", |p| -p.parameter(stress))?;
     let yielding = || {
         LoadPath::new()
             .leg([(stress, 2.0)], 1)

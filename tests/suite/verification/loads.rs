@@ -65,7 +65,7 @@ fn pressed_ring(run: &Run<'_>, name: &str, mesh: &Mesh) -> Result<f64> {
         .with_group(ON_X_AXIS, Entities::Nodes, |[_, y, _]| y == 0.0)?
         .with_group(ON_Y_AXIS, Entities::Nodes, |[x, _, _]| x == 0.0)?;
     let (mut model, u) = elastic(&mesh, 0.3)?;
-    Solid::new(u).pressure(&mut model, "inner", |_| 1.0.into())?;
+    Solid::new(u).add_pressure(&mut model, "inner", |_| 1.0.into())?;
     hold_cuts(&mut model, u)?;
     let rows = Assembler::new(&model, run.plan)?.plan().global_size();
     exact(run, &format!("{name}, rows"), rows as f64, 16.0);
@@ -120,7 +120,7 @@ fn pressure_around_a_clockwise_square(run: &Run<'_>) -> Result<()> {
     let u = model.vector_field("u");
     let solid = Solid::new(u);
     let stress = solid.add(&mut model, Region::ALL, |_| LinearElastic::new(100.0, 0.3))?;
-    solid.pressure(&mut model, "9", |_| 1.0.into())?;
+    solid.add_pressure(&mut model, "9", |_| 1.0.into())?;
     model.fix(u, "pin", [0.0; 2])?;
     model.fix(u.component(1), "roller", 0.0)?;
     let one = model.expression(Region::ALL, |_| Vector::from([1.0]))?;

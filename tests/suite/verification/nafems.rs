@@ -29,7 +29,7 @@ fn the_elliptic_membrane_has_its_stress() {
         let u = model.vector_field("u");
         let solid = Solid::new(u).plane_stress();
         let stress = solid.add(&mut model, Region::ALL, |_| steel())?;
-        solid.pressure(&mut model, OUTER, |_| (-10.0).into())?;
+        solid.add_pressure(&mut model, OUTER, |_| (-10.0).into())?;
         hold_cuts(&mut model, u)?;
 
         let mut solver = run.solved(&model)?;
@@ -71,7 +71,7 @@ fn the_thick_plate_on_a_line_support_has_its_stress() {
         model.fix(u.component(1), OUTER, 0.0)?;
         let solid = Solid::new(u);
         let stress = solid.add(&mut model, Region::ALL, |_| steel())?;
-        solid.pressure(&mut model, "zmax", |_| 1.0.into())?;
+        solid.add_pressure(&mut model, "zmax", |_| 1.0.into())?;
 
         let mut solver = run.solved(&model)?;
         let state = solver.state()?;

@@ -35,7 +35,7 @@ fn inflate<const D: usize>(run: &Run<'_>, name: &str, mut model: Model<D>) -> Re
     solid.add(&mut model, Region::ALL, |_| {
         MooneyRivlin::new(0.5, 0.0, 1e4)
     })?;
-    solid.following_pressure(&mut model, INNER, |p| p.parameter(pressure))?;
+    solid.add_following_pressure(&mut model, INNER, |p| p.parameter(pressure))?;
     hold_cuts(&mut model, u)?;
     hold_layer(&mut model, u)?;
 
@@ -71,7 +71,7 @@ fn compare_with_lame(run: &Run<'_>, cell_type: CellType) -> Result<()> {
     let stress = solid.add(&mut model, Region::ALL, |_| {
         LinearElastic::new(young, poisson)
     })?;
-    solid.pressure(&mut model, INNER, |_| 1.0.into())?;
+    solid.add_pressure(&mut model, INNER, |_| 1.0.into())?;
     hold_cuts(&mut model, u)?;
 
     let mut solver = run.solved(&model)?;

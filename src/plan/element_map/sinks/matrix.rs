@@ -122,6 +122,9 @@ impl<'a> MatrixSink<'a> {
     }
 
     /// The rows of one part and the columns of another, with so many components each.
+    ///
+    /// # Safety
+    /// The promises made to the sink hold, and the shapes and stretches are those of the parts.
     #[inline(always)]
     unsafe fn add_parts(
         &self,
@@ -332,6 +335,8 @@ fn prefetch<T>(address: *const T) {
 
 /// Plain elements have short rows and owned columns only. For the rest, see the parent module.
 impl PlainRows {
+    /// # Safety
+    /// The slot is that of a plain element.
     #[inline(always)]
     unsafe fn short_row(&self, slot: usize) -> ShortRow {
         // SAFETY: see above.
@@ -342,6 +347,8 @@ impl PlainRows {
         }
     }
 
+    /// # Safety
+    /// The lanes hold plain elements, with these places, and `step` is the number of lanes.
     #[inline(always)]
     unsafe fn add_all(
         &self,
@@ -369,6 +376,9 @@ impl PlainRows {
     }
 
     /// The rows of node `a`, from a matrix whose entries are `step` apart.
+    ///
+    /// # Safety
+    /// The matrix, the row and the offsets are those of one plain element.
     #[inline(always)]
     unsafe fn add(
         &self,

@@ -50,6 +50,8 @@ impl<'a> VectorSink<'a> {
     }
 }
 
+/// # Safety
+/// The shape is the part's, its entries start at `first_entry`, and the target is as promised to the sink.
 #[inline(always)]
 unsafe fn add_vectors(
     nodes: usize,
