@@ -158,6 +158,21 @@ build_against() {
     export CPATH="$1/include" LIBRARY_PATH="$1/lib"
 }
 
+# Makes conda-forge's current PETSc, MPICH and METIS in $stack, unless they are there.
+make_conda_stack() {
+    stack="$PWD/target/conda-stack"
+    [[ -x $stack/bin/mpirun ]] || conda_install "$stack" 'petsc=*=real*' mpich metis
+}
+
+use_conda_stack() {
+    make_conda_stack
+    build_against "$stack"
+    # The environment's other programs would hide the system's.
+    mkdir -p "$stack/launcher"
+    ln -sf "$stack"/bin/{mpirun,hydra_pmi_proxy} "$stack/launcher"
+    PATH="$stack/launcher:$PATH"
+}
+
 # A folder of its own spares the usual build.
 build_against_peers() {
     build_against "$peers"
