@@ -19,8 +19,8 @@ mod petsc {
     const OLDEST_VERSION: [u32; 2] = [3, 18];
 
     const HOW_TO_INSTALL: &str = "\
-On Debian or Ubuntu: sudo apt-get install libpetsc-real-dev libopenmpi-dev openmpi-bin pkg-config
-With conda-forge: conda install -c conda-forge 'petsc=*=real*' mpich c-compiler pkg-config
+On Debian or Ubuntu: sudo apt-get install libpetsc-real-dev libopenmpi-dev openmpi-bin libmetis-dev libclang-dev pkg-config
+With conda-forge: conda install -c conda-forge 'petsc=*=real*' mpich metis libclang clang c-compiler pkg-config
 For a PETSc of your own, set PETSC_DIR (and PETSC_ARCH), or name its pkg-config package or file in PETSC_PKG_CONFIG.
 To do without PETSc, build with --no-default-features.";
 
@@ -73,7 +73,7 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         let includes = [own, petsc.include_paths.clone(), shared].concat();
         check_configuration(&petsc, &includes)?;
         generate_bindings(&includes)?;
-        // For C code: other crates read DEP_PETSC_INCLUDE, and our own tests the variable.
+        // For C code: other crates read DEP_HALOFEM_INCLUDE, and our own tests the variable.
         let folders = env::join_paths(&includes)
             .map_err(|cause| format!("PETSc's folder cannot be on a search path: {cause}"))?;
         println!("cargo::metadata=include={}", folders.display());
@@ -193,7 +193,7 @@ another PETSc with PETSC_DIR. Then run `cargo clean`, since the mpi crate does n
         }
         let folders = env::join_paths(petsc.link_paths.iter().chain(mpi_folders))
             .map_err(|cause| format!("PETSc's folder cannot be a run-time path: {cause}"))?;
-        // Link arguments reach our own binaries only; other crates read DEP_PETSC_RPATH.
+        // Link arguments reach our own binaries only; other crates read DEP_HALOFEM_RPATH.
         if !folders.is_empty() {
             println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folders.display());
         }

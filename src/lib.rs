@@ -11,11 +11,13 @@
 //! ```
 //! use halofem::comm::Op;
 //!
-//! halofem::run(|world| {
-//!     let ranks = world.all_reduce_value(1_u64, Op::Sum)?;
-//!     assert_eq!(ranks, world.size() as u64);
-//!     Ok(())
-//! });
+//! fn main() -> std::process::ExitCode {
+//!     halofem::run(|world| {
+//!         let ranks = world.all_reduce_value(1_u64, Op::Sum)?;
+//!         assert_eq!(ranks, world.size() as u64);
+//!         Ok(())
+//!     })
+//! }
 //! ```
 //!
 //! | Feature | Adds | Without it |

@@ -20,13 +20,15 @@ use crate::comm::{Session, Watchdog};
 ///     })
 /// }
 /// ```
+#[must_use = "return it from main, or a failed job exits with success"]
 pub fn run(job: impl FnOnce(&Comm) -> Result<()>) -> ExitCode {
     Runtime::new().run(job)
 }
 
 /// Starts MPI and PETSc with the default [`Runtime`]. They end when the [`World`] is dropped.
 ///
-/// Prefer [`run`], which also ends the job when one rank alone returns an error. Collective.
+/// A rank that returns early on its own then waits for the others, who may wait for it for ever. So
+/// pass errors through [`Comm::agree`], or use [`run`], which ends such a job. Collective.
 pub fn init() -> Result<World> {
     Runtime::new().init()
 }
@@ -35,6 +37,12 @@ pub fn init() -> Result<World> {
 ///
 /// An MPI or a PETSc that the caller has started is used as it is, and left for the caller to end.
 /// Such a PETSc is not given the command line.
+///
+/// ```
+/// fn main() -> std::process::ExitCode {
+///     halofem::Runtime::new().threads(2).run(|world| world.barrier())
+/// }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Runtime {
     threads: Option<usize>,
@@ -126,6 +134,7 @@ impl Runtime {
     ///
     /// An error is printed once, to standard error, and every rank gets a failure status. If some
     /// ranks fail or panic while others still wait for them, the job is aborted within seconds.
+    #[must_use = "return it from main, or a failed job exits with success"]
     pub fn run(self, job: impl FnOnce(&Comm) -> Result<()>) -> ExitCode {
         let mut world = match self.start_ranks() {
             Ok(world) => world,

@@ -20,7 +20,7 @@
 //!     let largest = comm.all_reduce(own, Array2::zeros((2, 2))).op(Op::Max).start()?;
 //!     assert_eq!(largest.wait()?.1, array![[2, 4], [6, 8]]);
 //!     Ok(())
-//! });
+//! }).into_iter().for_each(Result::unwrap);
 //! ```
 
 mod agree;

@@ -22,6 +22,9 @@ pub(crate) struct Messages {
     tickets: Vec<Ticket>,
 }
 
+// SAFETY: through a shared reference, only the tickets' numbers are read.
+unsafe impl Sync for Messages {}
+
 impl Messages {
     /// Nothing more is allocated while at most `capacity` messages are in flight.
     pub fn new(comm: &Comm, capacity: usize) -> Self {

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::IoError;
+
 /// Why a checkpoint cannot be saved or restored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
@@ -11,7 +13,7 @@ pub enum CheckpointError {
         /// The file.
         path: String,
         /// What the system said.
-        cause: String,
+        cause: IoError,
     },
     /// The system refused to read it.
     #[error("cannot read the checkpoint {path}: {cause}")]
@@ -20,7 +22,7 @@ pub enum CheckpointError {
         /// The file.
         path: String,
         /// What the system said.
-        cause: String,
+        cause: IoError,
     },
     /// The file can be read, but not used.
     #[error("cannot restore {path}: {reason}")]

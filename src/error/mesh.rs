@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::IoError;
+
 /// Why a mesh cannot be read, built, distributed or written.
 ///
 /// Nodes and cells are named by their input ids.
@@ -13,7 +15,7 @@ pub enum MeshError {
         /// The file.
         path: String,
         /// What the system said.
-        cause: String,
+        cause: IoError,
     },
     /// The system refused to write a file.
     #[error("cannot write {path}: {cause}")]
@@ -22,7 +24,7 @@ pub enum MeshError {
         /// The file.
         path: String,
         /// What the system said.
-        cause: String,
+        cause: IoError,
     },
     /// Another of these errors, with its place in a file. [`MeshError::fault`] unwraps it.
     #[error("{path}{}: {fault}", place(*.line, *.offset))]

@@ -8,6 +8,7 @@ mod comm;
 mod cuda;
 mod expr;
 mod grid;
+mod io;
 mod mesh;
 mod model;
 mod petsc;
@@ -19,6 +20,7 @@ pub use comm::CommError;
 pub use cuda::CudaError;
 pub use expr::ExprError;
 pub use grid::{GridError, Unsupported};
+pub use io::IoError;
 pub use mesh::MeshError;
 pub use model::ModelError;
 pub use petsc::PetscError;
@@ -37,8 +39,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// use halofem::{comm::Comm, mesh::Mesh};
 ///
 /// let failure = Mesh::read(&Comm::serial(), "absent.msh");
-/// assert!(matches!(failure, Err(Error::Mesh(MeshError::Read { path, .. })) if path == "absent.msh"));
-/// # Ok::<(), halofem::Error>(())
+/// let Err(Error::Mesh(MeshError::Read { path, cause, .. })) = failure else { unreachable!() };
+/// assert_eq!((path.as_str(), cause.kind()), ("absent.msh", std::io::ErrorKind::NotFound));
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
@@ -73,6 +75,9 @@ pub enum Error {
     /// A GPU cannot be had, or refused some work.
     #[error(transparent)]
     Cuda(#[from] CudaError),
+    /// The caller's own reading or writing failed.
+    #[error(transparent)]
+    Io(IoError),
     /// The caller's code panicked inside a callback.
     #[error("rank {rank} panicked: {message}")]
     Panicked {
@@ -110,6 +115,6 @@ impl Error {
 
 impl From<std::io::Error> for Error {
     fn from(cause: std::io::Error) -> Self {
-        Self::other(cause)
+        Self::Io(cause.into())
     }
 }

@@ -21,8 +21,11 @@ pub enum ModelError {
         cell: u64,
     },
     /// A call's arguments do not fit the model, or each other.
-    #[error("{0}")]
-    Invalid(String),
+    #[error("{why}")]
+    Invalid {
+        /// Why not.
+        why: String,
+    },
     /// A formula uses something that its region does not have.
     #[error("{what} is not defined on {region}")]
     Undefined {
@@ -172,6 +175,6 @@ pub enum ModelError {
 
 impl ModelError {
     pub(crate) fn invalid(why: impl Into<String>) -> super::Error {
-        Self::Invalid(why.into()).into()
+        Self::Invalid { why: why.into() }.into()
     }
 }

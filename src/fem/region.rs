@@ -11,6 +11,19 @@ use crate::mesh::{CellBlock, Group, Mesh};
 /// A part of a mesh, and how to integrate over it. A `&str` converts to a group.
 ///
 /// A group may hold cells, facets, edges or nodes. Over nodes, an integral is a sum.
+///
+/// ```
+/// use halofem::fem::{Model, Region};
+/// use halofem::mesh::{CellType, Mesh};
+///
+/// let plate = Mesh::grid(&halofem::comm::Comm::serial(), CellType::Quad4, &[4, 4], &[1.0, 1.0])?;
+/// let mut model = Model::<2>::new(&plate)?;
+/// let heat = model.scalar_field("temperature");
+/// model.energy(Region::ALL, |p| p.grad(heat).norm_squared() / 2.0)?;
+/// model.energy(Region::group("xmax").at_nodes(), |p| p.value(heat).powi(2))?;
+/// assert!(model.energy("no such group", |p| p.value(heat)).is_err());
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub(super) place: Place,

@@ -119,10 +119,8 @@ impl<const D: usize> Solid<D> {
         contact: Contact,
     ) -> Result<Touch<D>> {
         if model.dim_of(facets)? + 1 != D {
-            return Err(ModelError::Invalid(format!(
-                "contact needs facets, but \"{facets}\" has none"
-            ))
-            .into());
+            let why = format!("contact needs facets, but \"{facets}\" has none");
+            return Err(ModelError::Invalid { why }.into());
         }
         obstacle.checked.clone()?;
         let penalty = self.penalty(model, &[facets], contact)?;
@@ -212,9 +210,10 @@ impl<const D: usize> Solid<D> {
         for group in groups {
             let stiffness = model.stiffness_at(self.displacement, group)?;
             if stiffness <= 0.0 {
-                return Err(ModelError::Invalid(format!(
+                let why = format!(
                     "no material stiffens \"{group}\" while the parameters are 0: add it first, or give a penalty"
-                )).into());
+                );
+                return Err(ModelError::Invalid { why }.into());
             }
             softest = softest.min(stiffness);
         }

@@ -60,7 +60,8 @@ pub(super) fn require(
 ) -> Result<()> {
     match value.value() {
         Some(value) if !(value.is_finite() && is_in(value)) => {
-            Err(ModelError::Invalid(format!("{what} must be {range}, but is {value}")).into())
+            let why = format!("{what} must be {range}, but is {value}");
+            Err(ModelError::Invalid { why }.into())
         }
         _ => Ok(()),
     }

@@ -182,7 +182,7 @@ impl<const D: usize> Solid<D> {
             })?;
             return checked;
         };
-        Err(ModelError::Invalid(why).into())
+        Err(ModelError::Invalid { why }.into())
     }
 }
 

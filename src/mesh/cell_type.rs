@@ -155,7 +155,7 @@ impl CellType {
             Quad8 | Quad9 => Quad4,
             Tet10 => Tet4,
             Hex20 | Hex27 => Hex8,
-            linear => linear,
+            Point1 | Line2 | Tri3 | Quad4 | Tet4 | Hex8 | Wedge6 => self,
         }
     }
 
@@ -170,10 +170,10 @@ impl CellType {
 
     /// The number of leading reference coordinates that span a unit simplex. The rest span [-1, 1].
     pub(crate) fn simplex_dim(self) -> usize {
-        match self.linear() {
-            Tri3 | Wedge6 => 2,
-            Tet4 => 3,
-            _ => 0,
+        match self {
+            Tri3 | Tri6 | Wedge6 => 2,
+            Tet4 | Tet10 => 3,
+            Point1 | Line2 | Line3 | Quad4 | Quad8 | Quad9 | Hex8 | Hex20 | Hex27 => 0,
         }
     }
 

@@ -12,7 +12,7 @@ impl MeshData {
         let path = path.as_ref();
         let bytes = read_file(path).map_err(|cause| MeshError::Read {
             path: path.display().to_string(),
-            cause: cause.to_string(),
+            cause: cause.into(),
         })?;
         Self::parse(path, &bytes)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::error::MeshError;
+use crate::error::{IoError, MeshError};
 
 const PREFIX: &str = ".halofem-";
 
@@ -77,7 +77,10 @@ impl<'a> WholeFile<'a> {
         let file = Self::create(path)?;
         let real_folder = |path| folder_of(path).canonicalize().ok();
         if real_folder(path) != real_folder(&file.destination) {
-            return Err(failure(path, "it is a link to another folder"));
+            return Err(failure(
+                path,
+                IoError::bad_path("it is a link to another folder"),
+            ));
         }
         Ok(file)
     }
@@ -102,17 +105,19 @@ fn destination(path: &Path) -> io::Result<PathBuf> {
     match std::fs::metadata(path) {
         Ok(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
         // A rename asks only for the folder's permission, so the file's own is checked here.
-        Ok(metadata) if metadata.permissions().readonly() => {
-            Err(io::Error::other("it is read-only"))
-        }
+        Ok(metadata) if metadata.permissions().readonly() => Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "it is read-only",
+        )),
         Ok(_) => File::options()
             .write(true)
             .open(path)
             .and_then(|_| path.canonicalize()),
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
-        Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) => {
-            Err(io::Error::other("it names a folder"))
-        }
+        Err(_) if path.to_string_lossy().ends_with(std::path::is_separator) => Err(io::Error::new(
+            io::ErrorKind::IsADirectory,
+            "it names a folder",
+        )),
         Err(_) => std::path::absolute(path),
     }
 }
@@ -137,9 +142,9 @@ pub(super) fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
-pub(super) fn failure(path: &Path, cause: impl std::fmt::Display) -> MeshError {
+pub(super) fn failure(path: &Path, cause: impl Into<IoError>) -> MeshError {
     MeshError::Write {
         path: path.display().to_string(),
-        cause: cause.to_string(),
+        cause: cause.into(),
     }
 }

@@ -83,7 +83,7 @@ impl Report {
 }
 
 /// One step of a path, just accepted. It gives access to its [`State`], and prints as a line of
-/// progress.
+/// progress, as in the example on [`Solver`](super::Solver).
 #[derive(Debug)]
 pub struct Step<'a> {
     pub(super) state: State<'a>,

@@ -115,7 +115,7 @@ impl Source {
         let bytes = read_file(&path).map_err(|cause| {
             place.fault(MeshError::Read {
                 path: path.display().to_string(),
-                cause: cause.to_string(),
+                cause: cause.into(),
             })
         })?;
         if self.seen.insert(identity.clone()) {

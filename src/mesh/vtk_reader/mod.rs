@@ -57,7 +57,7 @@ fn read_listed_files(
             .unwrap_or(Path::new(""))
             .join(name.replace('\\', "/"));
         let unreadable = |cause: std::io::Error| {
-            let (path, cause) = (path.display().to_string(), cause.to_string());
+            let (path, cause) = (path.display().to_string(), cause.into());
             source.error(piece.start, MeshError::Read { path, cause })
         };
         if !seen.insert(path.canonicalize().map_err(unreadable)?) {

@@ -7,7 +7,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::xml::can_carry;
-use crate::error::MeshError;
+use crate::error::{IoError, MeshError};
 use crate::mesh::whole_file::{failure, folder_of};
 
 /// The folders `STEM-KIND-0`, `STEM-KIND-1` and so on of one index.
@@ -40,7 +40,8 @@ impl<'a> Folders<'a> {
                 }
                 Err(cause) if cause.kind() == ErrorKind::AlreadyExists => number += 1,
                 Err(cause) => {
-                    return Err(failure(self.index, format!("its folder {name:?}: {cause}")));
+                    let cause = IoError::of_part(&format!("its folder {name:?}"), cause);
+                    return Err(failure(self.index, cause));
                 }
             }
         }

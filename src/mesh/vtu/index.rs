@@ -17,7 +17,7 @@ pub(super) fn read<const N: usize>(
 ) -> Result<(), MeshError> {
     let text = contents(path).map_err(|cause| MeshError::Read {
         path: path.display().to_string(),
-        cause: cause.to_string(),
+        cause: cause.into(),
     })?;
     let mut reader = Reader::from_str(&text);
     let mut scan = || {

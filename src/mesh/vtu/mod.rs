@@ -19,7 +19,7 @@ use super::whole_file::{WholeFile, failure};
 use super::{CellBlock, Mesh};
 use crate::Result;
 use crate::comm::Comm;
-use crate::error::MeshError;
+use crate::error::{IoError, MeshError};
 
 const NODE_ID: &str = "node_id";
 const CELL_ID: &str = "cell_id";
@@ -179,7 +179,12 @@ impl Format {
         [Self::Gathered, Self::Pieces]
             .into_iter()
             .find(|format| has_extension(path, format.extension()))
-            .ok_or_else(|| failure(path, "its name must end in .vtu or .pvtu"))
+            .ok_or_else(|| {
+                failure(
+                    path,
+                    IoError::bad_path("its name must end in .vtu or .pvtu"),
+                )
+            })
     }
 
     fn extension(self) -> &'static str {

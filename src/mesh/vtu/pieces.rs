@@ -10,6 +10,7 @@ use super::xml::{Array, GHOST_TYPE, Grid};
 use super::{CELL_ID, Field, NODE_ID, RANK, Vtu, index, on_root};
 use crate::Result;
 use crate::comm::Comm;
+use crate::error::IoError;
 use crate::mesh::whole_file::{WholeFile, failure, sync_folder};
 use crate::plan::{ExchangePlan, Layout, Plan};
 
@@ -143,7 +144,7 @@ fn stage<'a>(
         writer.into_inner()?.sync_all()
     };
     comm.agree(write().map_err(|cause| {
-        let cause = format!("the piece of rank {}: {cause}", comm.rank());
+        let cause = IoError::of_part(&format!("the piece of rank {}", comm.rank()), cause);
         failure(path.as_ref(), cause).into()
     }))?;
     Ok(staged)

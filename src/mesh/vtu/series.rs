@@ -11,7 +11,7 @@ use super::folder::{Folders, remove_file};
 use super::{Format, Vtu, from_root, has_extension, index, on_root, pieces, xml};
 use crate::Result;
 use crate::comm::Comm;
-use crate::error::MeshError;
+use crate::error::{IoError, MeshError};
 use crate::mesh::whole_file::{WholeFile, failure, folder_of};
 
 const KIND: &str = "frames";
@@ -84,7 +84,7 @@ impl Series {
                 let file = folder_of(path).join(&frame.source);
                 std::fs::metadata(&file).map_err(|cause| MeshError::Read {
                     path: file.display().to_string(),
-                    cause: cause.to_string(),
+                    cause: cause.into(),
                 })?;
             }
             Ok(frames)
@@ -162,7 +162,10 @@ impl Series {
     ) -> Result<Self> {
         let (path, frames): (OsString, Vec<Frame>) = from_root(comm, || {
             if !has_extension(path, "pvd") {
-                return Err(failure(path, "its name must end in .pvd"));
+                return Err(failure(
+                    path,
+                    IoError::bad_path("its name must end in .pvd"),
+                ));
             }
             let frames = kept(path)?;
             WholeFile::create_index(path)?;

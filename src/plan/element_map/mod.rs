@@ -30,6 +30,20 @@ use sinks::Target;
 /// one worker it runs on the calling thread and allocates nothing. A panic in a kernel becomes an
 /// error, as for the functions that a [`Plan`] wraps. A kernel must not start `rayon` jobs of its own,
 /// since the pool's threads may be waiting for it.
+///
+/// ```
+/// use halofem::plan::{ElementMap, Elements, ExchangePlan, Layout, Pattern};
+///
+/// let layout = Layout::from_ids(&halofem::comm::Comm::serial(), &[0, 1, 2])?;
+/// let bars = [Elements::new(layout.fields()[0], 2, [0, 1, 1, 2])];
+/// let plan = ExchangePlan::new(&layout, Some(&Pattern::from_elements(&bars)))?;
+/// let (mut local, mut masses) = ([0.0; 3], [0.0; 3]);
+/// ElementMap::new(&plan, &bars)?.assemble_vector(&mut local, &mut masses, &mut [()], |_, batch, sink| {
+///     sink.add(0, &vec![0.5; 2 * batch.elements().len()]);
+/// })?;
+/// assert_eq!(masses, [0.5, 1.0, 0.5]);
+/// # Ok::<(), halofem::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct ElementMap {

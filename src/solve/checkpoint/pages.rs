@@ -126,6 +126,6 @@ fn open(path: &Path) -> io::Result<(File, (Vec<u8>, u64))> {
 }
 
 fn unreadable(path: impl ToString, cause: io::Error) -> Error {
-    let (path, cause) = (path.to_string(), cause.to_string());
+    let (path, cause) = (path.to_string(), cause.into());
     CheckpointError::Read { path, cause }.into()
 }

@@ -140,7 +140,7 @@ impl<'a> Writer<'a> {
 
 fn agree<T>(comm: &Comm, path: &Path, outcome: io::Result<T>) -> Result<T> {
     comm.agree(outcome.map_err(|cause| {
-        let (path, cause) = (path.display().to_string(), cause.to_string());
+        let (path, cause) = (path.display().to_string(), cause.into());
         CheckpointError::Write { path, cause }.into()
     }))
 }

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::{Permissions, set_permissions};
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use halofem::Result;
 use halofem::comm::Comm;
+use halofem::error::{CheckpointError, MeshError};
 use halofem::mesh::{Partition, Series};
 use halofem::plan::PlanKind;
 use halofem::solve::Step;
+use halofem::{Error, Result};
 
-use crate::folder_jobs::{in_folders, on_root, with_room_for};
+use crate::folder_jobs::{in_folders, launch, on_root, run, when_launched, with_room_for};
 use crate::launch::quick_or_full;
 use crate::solve::checkpoints_support::Cylinder;
 
@@ -37,7 +39,9 @@ fn with_locked<T>(comm: &Comm, folder: &Path, job: impl FnOnce() -> T) -> T {
     let set_modes = |mode| {
         on_root(comm, || {
             let paths = tree(folder).into_keys().chain([folder.to_owned()]);
-            for path in paths.filter(|path| path.is_dir()) {
+            for path in paths {
+                // The files stay open to all, so that only the folders refuse.
+                let mode = if path.is_dir() { mode } else { 0o666 };
                 set_permissions(path, Permissions::from_mode(mode)).unwrap();
             }
         })
@@ -53,22 +57,44 @@ fn with_locked<T>(comm: &Comm, folder: &Path, job: impl FnOnce() -> T) -> T {
     value
 }
 
+/// Every kind of file that a run writes.
+struct Results<'a> {
+    folder: &'a Path,
+    series: [Series; 2],
+}
+
+impl<'a> Results<'a> {
+    const KINDS: usize = 5;
+
+    fn new(comm: &Comm, folder: &'a Path) -> Self {
+        let create = |name| Series::create(comm, folder.join(name)).unwrap();
+        let series = [create("whole.pvd"), create("pieces.pvd").in_pieces()];
+        Self { folder, series }
+    }
+
+    fn write(&mut self, step: &Step<'_>, kind: usize) -> Result<()> {
+        match kind {
+            0 | 1 => step.add_to(&mut self.series[kind]),
+            2 => step.write_vtu(self.folder.join("last.vtu")),
+            3 => step.write_vtu(self.folder.join("last.pvtu")),
+            _ => step.save(self.folder.join("checkpoint")),
+        }
+    }
+}
+
+fn kind_of(error: &Error) -> ErrorKind {
+    match error {
+        Error::Mesh(MeshError::Write { cause, .. })
+        | Error::Checkpoint(CheckpointError::Write { cause, .. }) => cause.kind(),
+        other => panic!("{other}"),
+    }
+}
+
 #[test]
 fn a_full_disk_or_a_locked_folder_loses_no_earlier_result() {
     in_folders(quick_or_full(&[3], &[1, 2, 3]), |comm, folder| {
-        let mut whole = Series::create(comm, folder.join("whole.pvd")).unwrap();
-        let mut pieces = Series::create(comm, folder.join("pieces.pvd"))
-            .unwrap()
-            .in_pieces();
-        let mut write = |step: &Step<'_>, kind: usize| -> Result<()> {
-            match kind {
-                0 => step.write_vtu(folder.join("last.vtu")),
-                1 => step.write_vtu(folder.join("last.pvtu")),
-                2 => step.add_to(&mut whole),
-                3 => step.add_to(&mut pieces),
-                _ => step.save(folder.join("checkpoint")),
-            }
-        };
+        let mut results = Results::new(comm, folder);
+        let mut write = |step: &Step<'_>, kind| results.write(step, kind);
         let snapshot = || {
             let mut found = BTreeMap::new();
             on_root(comm, || found = tree(folder));
@@ -76,14 +102,18 @@ fn a_full_disk_or_a_locked_folder_loses_no_earlier_result() {
         };
         let mut cylinder = Cylinder::new(comm, 4, Partition::default(), PlanKind::Exchange);
         let report = cylinder.solver.ramp(cylinder.push, 0.0..=0.1, 2, |step| {
-            for kind in 0..5 {
+            for kind in 0..Results::KINDS {
                 let before = snapshot();
                 if step.number() == 2 {
                     let full = with_room_for(600, libc::SIG_IGN, || write(step, kind));
                     let locked = with_locked(comm, folder, || write(step, kind));
-                    for (outcome, words) in [(full, "too large"), (locked, "denied")] {
+                    for (outcome, words, cause) in [
+                        (full, "too large", ErrorKind::FileTooLarge),
+                        (locked, "denied", ErrorKind::PermissionDenied),
+                    ] {
                         let error = outcome.expect_err(words);
                         assert!(error.to_string().contains(words), "{kind}: {error}");
+                        assert_eq!(kind_of(&error), cause);
                         assert_eq!(comm.agree::<()>(Err(error.clone())), Err(error));
                     }
                     let after = snapshot();
@@ -95,6 +125,38 @@ fn a_full_disk_or_a_locked_folder_loses_no_earlier_result() {
             Ok(())
         });
         assert_eq!(report.unwrap().steps, 2);
-        assert_eq!([whole, pieces].map(|series| series.times().len()), [2, 2]);
+        assert_eq!(results.series.map(|series| series.times().len()), [2, 2]);
     });
+}
+
+extern "C" fn die(_signal: libc::c_int) {
+    // SAFETY: it only ends this process.
+    unsafe { libc::raise(libc::SIGKILL) };
+}
+
+#[test]
+fn a_job_that_is_killed_while_it_writes_loses_no_earlier_result() {
+    when_launched(|comm, folder, orders| {
+        let mut results = Results::new(comm, folder);
+        let mut cylinder = Cylinder::new(comm, 4, Partition::default(), PlanKind::Exchange);
+        let handler = die as *const () as libc::sighandler_t;
+        let write = |step: &Step<'_>| match orders.parse() {
+            Ok(kind) => with_room_for(600, handler, || results.write(step, kind)),
+            Err(_) => (0..Results::KINDS).try_for_each(|kind| results.write(step, kind)),
+        };
+        let report = cylinder.solver.ramp(cylinder.push, 0.0..=0.1, 1, write);
+        report.unwrap();
+    });
+    let folder = tempfile::tempdir().unwrap();
+    run(2, folder.path(), "all");
+    for kind in quick_or_full(1..3, 0..Results::KINDS) {
+        let before = tree(folder.path());
+        assert!(!launch(2, folder.path(), &kind.to_string()).success);
+        let mut after = tree(folder.path());
+        for (path, contents) in before {
+            assert!(after.remove(&path) == Some(contents), "{kind}: {path:?}");
+        }
+        // What is left shows that the kill came in the middle of a file.
+        assert!(after.values().any(|contents| contents.len() == 600));
+    }
 }

@@ -1,38 +1,73 @@
 //! One rank fails while the others go on.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use halofem::comm::Comm;
-use halofem::mesh::{CellType, Mesh, MeshData, Partition};
+use halofem::fem::{ElementKernel, ElementState, Model, Region};
+use halofem::mesh::{CellType, Mesh, MeshData, Partition, Series};
 use halofem::petsc::{Ksp, Mat, NonlinearSystem, Shell, Snes};
 use halofem::plan::{Plan, PlanKind};
+use halofem::solve::Solver;
 use halofem::{Error, Result};
 
 use crate::folder_jobs::{launch, when_launched_to_fail};
 use crate::launch::quick_or_full;
 use crate::petsc::problems::{Bratu, wrap};
 
-const PHASES: [&str; 5] = ["reading", "set-up", "assembly", "linear solve", "output"];
+const PHASES: [&str; 6] = [
+    "reading",
+    "set-up",
+    "assembly",
+    "a kernel",
+    "linear solve",
+    "output",
+];
 const FAULTS: [&str; 3] = ["panic", "error", "kill"];
 /// The file whose age is the time since the fault.
 const MARK: &str = "mark";
 
-fn job(comm: &Comm, folder: &Path, orders: &str) -> Result<()> {
-    let (fault, phase) = orders.split_once(" in ").unwrap();
-    let reach = |place: &str| {
+#[derive(Clone)]
+struct Mishap {
+    fault: String,
+    phase: String,
+    rank: usize,
+    mark: PathBuf,
+}
+
+impl Mishap {
+    fn reach(&self, place: &str) -> Result<()> {
         // Only rank 0 reads.
-        if place != phase || comm.rank() != usize::from(place != "reading") {
+        if place != self.phase || self.rank != usize::from(place != "reading") {
             return Ok(());
         }
-        std::fs::write(folder.join(MARK), "")?;
-        match fault {
+        std::fs::write(&self.mark, "")?;
+        match self.fault.as_str() {
             "panic" => panic!("bad luck in {place}"),
             "error" => Err(Error::other(format!("bad luck in {place}"))),
             // SAFETY: it only ends this process.
             _ => unreachable!("{}", unsafe { libc::raise(libc::SIGKILL) }),
         }
+    }
+}
+
+impl ElementKernel for Mishap {
+    fn residual(&self, _: &ElementState, _: &mut [f64]) {}
+
+    fn jacobian(&self, _: &ElementState, _: &mut [f64]) {
+        self.reach("a kernel").unwrap();
+    }
+}
+
+fn job(comm: &Comm, folder: &Path, orders: &str) -> Result<()> {
+    let (fault, phase) = orders.split_once(" in ").unwrap();
+    let mishap = Mishap {
+        fault: fault.into(),
+        phase: phase.into(),
+        rank: comm.rank(),
+        mark: folder.join(MARK),
     };
+    let reach = |place: &str| mishap.reach(place);
     let square =
         || reach("reading").and_then(|()| MeshData::grid(CellType::Quad4, &[4, 4], &[1.0; 2]));
     let mesh = Mesh::distribute(comm, square, Partition::default())?;
@@ -56,7 +91,18 @@ fn job(comm: &Comm, folder: &Path, orders: &str) -> Result<()> {
     let shell = Shell::new(&mut plan).preconditioner(|_, _| Ok(()), identity);
     Ksp::new(matrix)?.solve_shell(shell, &load, &mut x)?;
 
-    reach("output")?;
+    let mut model = Model::<2>::new(&mesh)?;
+    let (height, lift) = (model.scalar_field("height"), model.parameter("lift"));
+    model.energy(Region::ALL, |p| p.grad(height).norm_squared())?;
+    model.kernel("mishap", Region::ALL, height, mishap.clone())?;
+    model.fix(height, "xmin", 0.0)?;
+    model.fix(height, "xmax", lift)?;
+    let mut series = Series::create(comm, folder.join("square.pvd"))?.in_pieces();
+    Solver::new(&model)?.ramp(lift, 0.0..=1.0, 2, |step| {
+        step.add_to(&mut series)?;
+        reach("output")?;
+        step.save(folder.join("checkpoint"))
+    })?;
     mesh.vtu().write(folder.join("square.vtu"))
 }
 
@@ -66,6 +112,7 @@ fn a_rank_that_fails_in_any_phase_ends_the_job_within_seconds() {
     let folder = tempfile::tempdir().unwrap();
     let unharmed = launch(3, folder.path(), "kill in no phase");
     assert!(unharmed.success, "{unharmed:?}");
+    assert!(folder.path().join("square.vtu").exists());
 
     let every = PHASES
         .iter()
@@ -73,7 +120,9 @@ fn a_rank_that_fails_in_any_phase_ends_the_job_within_seconds() {
     let some = vec![
         ("panic", "reading"),
         ("error", "set-up"),
+        ("panic", "a kernel"),
         ("kill", "linear solve"),
+        ("kill", "output"),
     ];
     for (fault, phase) in quick_or_full(some, every.collect()) {
         let (folder, orders) = (tempfile::tempdir().unwrap(), format!("{fault} in {phase}"));

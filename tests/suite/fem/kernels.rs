@@ -120,7 +120,7 @@ fn a_plain_kernel_assembles_keeps_history_and_is_checked() {
                     tangent_error,
                 },
             );
-            assert!(matches!(cause(twice), ModelError::Invalid(_)));
+            assert!(matches!(cause(twice), ModelError::Invalid { .. }));
         }
     });
 }

@@ -15,7 +15,7 @@ use halofem::fem::*;
 use halofem::mechanics::*;
 use halofem::mesh::*;
 use halofem::petsc::{Criteria, Mat, NonlinearSystem, Shell, Snes, Split};
-use halofem::plan::{AnyPlan, Layout, Plan};
+use halofem::plan::{AnyPlan, ElementIndex, ElementLoop, Elements, Layout, Plan};
 use halofem::solve::{LoadPath, Solver};
 
 type Callback = fn(&[f64], &mut [f64]) -> Result<()>;
@@ -220,9 +220,29 @@ fn new_pattern(mut matrix: Mat, plan: AnyPlan, entries: Vec<f64>) -> Result<()> 
 }
 
 #[rustfmt::skip]
+fn changing_couplings(mut snes: Snes, elements: ElementLoop, layout: Layout, cells: Elements, mut x: Vec<f64>) -> Result<()> {
+    let u = layout.fields()[0];
+    let search = |_: &[f64]| -> Result<Option<Vec<u64>>> { Ok(None) };
+    let contacts_on = |far| Elements::new(far, 2, [0, 1]);
+    let [residual, tangent] = [|_: ElementIndex, _: &[f64], _: &mut [f64]| (); 2];
+    snes.solve_with(
+        &mut x,
+        |x, r| {
+            if let Some(far_ids) = search(&elements.local(x)?)? {        // the same answer on all ranks
+                let (wider, far) = layout.with_ghosts(u, &far_ids)?;
+                elements.update(&wider, &[cells.clone(), contacts_on(far)])?;
+            }
+            elements.residual(x, r, residual)
+        },
+        |x, matrix| matrix.assemble_for(&elements.plan()?, |values| elements.jacobian(x, values, tangent)),
+    )?;
+    Ok(())
+}
+
+#[rustfmt::skip]
 fn build_script() -> Result<()> {
     fn main() {
-        let folders = std::env::var("DEP_PETSC_RPATH").unwrap_or_default();
+        let folders = std::env::var("DEP_HALOFEM_RPATH").unwrap_or_default();
         if !folders.is_empty() {
             println!("cargo::rustc-link-arg=-Wl,-rpath,{folders}");
         }

@@ -173,7 +173,9 @@ fn a_piece_that_fails_on_one_rank_fails_everywhere_and_spares_the_earlier_result
             .iter()
             .all(|error| *error == errors[0][0])
     );
-    assert!(matches!(&errors[0][0], MeshError::Write { cause, .. } if cause.contains("rank 10")));
+    assert!(
+        matches!(&errors[0][0], MeshError::Write { cause, .. } if cause.to_string().contains("rank 10"))
+    );
     on_threads(&[10], |comm| Vtu::check_writable(comm, &path).unwrap());
     assert_eq!(tree(&folder), earlier);
 }

@@ -19,13 +19,6 @@ fn bratus_problem_has_one_answer_for_all_ranks_and_plans() {
 }
 
 #[test]
-fn the_manual_quotes_the_example() {
+fn the_example_is_short() {
     assert!(SOURCE.lines().count() < 100);
-    let manual = include_str!("../../../docs/plans.md");
-    let quotes = manual.split("```rust,ignore\n").skip(1);
-    let quotes: Vec<_> = quotes.filter_map(|rest| rest.split("```").next()).collect();
-    assert!(!quotes.is_empty());
-    for line in quotes.concat().lines() {
-        assert!(SOURCE.contains(line), "{line}");
-    }
 }
