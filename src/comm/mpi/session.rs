@@ -160,6 +160,8 @@ impl Session {
     /// Ends every rank of the job with a failure status.
     pub fn abort() -> ! {
         if MAY_CALL_MPI.get() && !environment::is_finalized() {
+            // MPICH's launcher drops what it has not yet passed on, such as the cause.
+            std::thread::sleep(std::time::Duration::from_millis(300));
             // SAFETY: MPI may be called.
             unsafe { ffi::MPI_Abort(ffi::RSMPI_COMM_WORLD, 1) };
         }

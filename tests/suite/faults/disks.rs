@@ -13,7 +13,7 @@ use halofem::plan::PlanKind;
 use halofem::solve::Step;
 use halofem::{Error, Result};
 
-use crate::folder_jobs::{in_folders, launch, on_root, run, when_launched, with_room_for};
+use crate::folder_jobs::{in_folders, launch_with, on_root, run, when_launched, with_room_for};
 use crate::launch::quick_or_full;
 use crate::solve::checkpoints_support::Cylinder;
 
@@ -149,9 +149,11 @@ fn a_job_that_is_killed_while_it_writes_loses_no_earlier_result() {
     });
     let folder = tempfile::tempdir().unwrap();
     run(2, folder.path(), "all");
+    // Otherwise MPICH's files of shared memory would be the first to meet the limit.
+    let settings = ["MPIR_CVAR_POSIX_NUM_COLLS_THRESHOLD=1000000"];
     for kind in quick_or_full(1..3, 0..Results::KINDS) {
         let before = tree(folder.path());
-        assert!(!launch(2, folder.path(), &kind.to_string()).success);
+        assert!(!launch_with(&settings, 2, folder.path(), &kind.to_string()).success);
         let mut after = tree(folder.path());
         for (path, contents) in before {
             assert!(after.remove(&path) == Some(contents), "{kind}: {path:?}");
